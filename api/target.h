@@ -1,0 +1,20 @@
+/* From a TARGET, as the command line names it, to a plan. */
+#pragma once
+
+#include "engine/plan.h"
+
+/* Zeroed settings are the defaults. */
+typedef struct {
+    const char *device;    /* for nodes whose group names none */
+    const char *precision; /* f32 */
+    const char *pooling;   /* of a model folder */
+    bool no_fuse, stage_per_node;
+    bool progress; /* show downloads on standard error */
+} sl_target_settings;
+
+/* target is [NAME=] and then a pipeline file, an .onnx file, a model folder or
+ * hf:ORG/NAME[@REVISION]. Both give NULL after adding to `problems`. */
+sl_graph *sl_target_load(const char *target, const sl_target_settings *settings,
+                         sl_problems *problems);
+sl_plan *sl_target_plan(const char *target, const sl_target_settings *settings,
+                        sl_problems *problems);

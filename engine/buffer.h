@@ -1,0 +1,21 @@
+/* Counted blocks of memory. Any thread may retain and release. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+struct sl_device;
+
+typedef struct sl_buffer {
+    atomic_size_t references;
+    void *data;
+    size_t bytes;
+    const struct sl_device *space;           /* whose memory it is; NULL for the host's */
+    void (*destroy)(struct sl_buffer *self); /* called by the last release */
+} sl_buffer;
+
+/* Uninitialised host memory aligned to SL_ALIGNMENT, on huge pages if it is large; or NULL. */
+sl_buffer *sl_buffer_create(size_t bytes);
+/* Both accept NULL. */
+sl_buffer *sl_buffer_retain(sl_buffer *buffer);
+void sl_buffer_release(sl_buffer *buffer);

@@ -1,0 +1,40 @@
+/* The sequential executor: runs a list of nodes one after another on the calling thread. */
+#pragma once
+
+#include "engine/graph.h"
+
+/* A run of a graph's nodes, with the values that enter and leave it. */
+typedef struct {
+    SL_ARRAY(sl_node *) nodes;
+    SL_ARRAY(sl_value *) inputs, outputs;
+} sl_span;
+
+/* All of a graph, with its inputs and outputs in order; false if memory ran out. */
+bool sl_span_init_whole(sl_span *span, const sl_graph *graph);
+void sl_span_deinit(sl_span *span);
+
+/* Prepared nodes and the plan of their arena. Immutable; borrows the graph and the span. */
+typedef struct sl_program sl_program;
+/* One replica of a program: its arena, scratch and caches. One thread uses it at a time. */
+typedef struct sl_frame sl_frame;
+
+sl_code sl_program_create(const sl_graph *graph, const sl_span *span, sl_program **out_program,
+                          sl_status *st);
+void sl_program_destroy(sl_program *program);
+/* The arena's size when the symbols have these values. Unknown sizes count as 0. */
+int64_t sl_program_arena_bytes(const sl_program *program, sl_symbol_lookup *lookup, void *context);
+/* Whether node `index` of the span keeps its own copy of a constant operand. */
+bool sl_program_absorbed(const sl_program *program, size_t index, int input);
+
+/* A run that needs more than limit_bytes of working memory fails with SL_TOO_LARGE. */
+sl_frame *sl_frame_create(const sl_program *program, int64_t limit_bytes);
+void sl_frame_destroy(sl_frame *frame);
+
+/* Runs the program on in[], with a team of `threads`. The caller releases out[], which never points
+ * into the arena. On failure out[] is absent and the error names the node. tally may be NULL. */
+sl_code sl_frame_run(sl_frame *frame, const sl_tensor in[], sl_tensor out[], int threads,
+                     sl_tally *tally, sl_status *st);
+
+/* Runs a whole graph once, as it stands: the reference for planned graphs. */
+sl_code sl_graph_run(const sl_graph *graph, const sl_tensor in[], sl_tensor out[], int threads,
+                     sl_status *st);

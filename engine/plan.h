@@ -1,0 +1,42 @@
+/* A plan: a graph cut into stages and ready to run. Immutable and counted; any thread may read it.
+ *
+ * Stages form a chain. A part of a request passes through all of them in order and carries, in
+ * numbered slots, the values that later stages or the reply still need. */
+#pragma once
+
+#include "engine/device.h"
+
+typedef enum {
+    SL_ROWS_FREE,        /* rows are independent: requests may be merged and cut */
+    SL_ROWS_SAME_LENGTH, /* padding may show: only requests that pad to one length are merged */
+    SL_ROWS_TIED,        /* each request runs whole and alone */
+} sl_row_freedom;
+
+typedef struct {
+    const char *name;
+    sl_span span;
+    sl_group settings; /* every default filled in, except cores and replicas */
+    const sl_device *device;
+    void *built;
+
+    sl_row_freedom rows;
+    const sl_node *tied_by; /* the reason, unless rows are free */
+    int ragged_input;       /* the span's input whose tokens measure a batch, or -1 */
+    bool pads;              /* a batch costs as if every row were its longest */
+    bool light;             /* its work only moves or counts, and never repays a team */
+
+    int *input_slots, *output_slots; /* as the span's inputs and outputs */
+    SL_ARRAY(int) spent_slots;       /* not needed after this stage */
+} sl_stage;
+
+typedef struct sl_plan {
+    atomic_size_t references;
+    sl_graph *graph; /* its name, inputs and outputs are the pipeline's; input i starts in slot i */
+    SL_ARRAY(sl_stage) stages;
+    int slot_count;
+    int *output_slots; /* as the graph's outputs */
+    int64_t part_rows; /* requests are cut into parts of this many rows; 0 if they never are */
+} sl_plan;
+
+sl_plan *sl_plan_retain(sl_plan *plan);
+void sl_plan_release(sl_plan *plan); /* accepts NULL */

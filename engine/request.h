@@ -1,0 +1,44 @@
+/* A request: the inputs of one call of a pipeline, and then its outputs. */
+#pragma once
+
+#include "engine/plan.h"
+
+typedef struct sl_request sl_request;
+
+struct sl_request {
+    sl_plan *plan;
+    sl_tensor *inputs;  /* as plan->graph->inputs: dense, each with a buffer; absent until set */
+    sl_tensor *outputs; /* as plan->graph->outputs: dense; absent where not wanted */
+    bool *wanted;       /* as the outputs; all true at first */
+    int64_t timeout_ns; /* from submission; 0 for none */
+    /* A request submitted with a failure here is counted, and answered with that failure. */
+    sl_status refusal;
+
+    /* Optional. Turns the outputs into `encoded` on the worker that finished them, so that the loop
+     * does not. It may run after the reply, so it must not touch `owner`. */
+    sl_code (*encode)(sl_request *request, sl_status *st);
+    sl_buffer *encoded;
+    /* Called exactly once, on the loop, possibly inside submit. Only if st->code is SL_OK may it
+     * read the outputs and `encoded`, and share them. The request is not its to use afterwards. */
+    void (*reply)(sl_request *request, const sl_status *st);
+    void *owner;  /* the submitter's */
+    uint64_t tag; /* likewise */
+
+    int64_t rows;             /* set by sl_request_check; 1 where no input has rows */
+    int64_t bytes;            /* likewise: inputs, and outputs as far as the inputs decide them */
+    struct sl_flight *flight; /* the service's */
+};
+
+/* Retains the plan. NULL without memory. Any thread may prepare a request. */
+sl_request *sl_request_create(sl_plan *plan);
+/* For a request that was never submitted. */
+void sl_request_destroy(sl_request *request);
+
+/* The index of the input or output of that name; the error lists the names that exist. */
+sl_code sl_request_find_input(const sl_request *request, sl_string name, size_t *out_index,
+                              sl_status *st);
+sl_code sl_request_find_output(const sl_request *request, sl_string name, size_t *out_index,
+                               sl_status *st);
+
+/* Checks the inputs' presence, types and shapes against the plan. The service calls it. */
+sl_code sl_request_check(sl_request *request, sl_status *st);

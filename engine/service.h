@@ -1,0 +1,34 @@
+/* The service that transports submit to. Every function is called on the loop's thread. */
+#pragma once
+
+#include "engine/counters.h"
+#include "engine/request.h"
+
+/* Work that is too long for the loop, such as parsing a large message. */
+typedef struct sl_job {
+    void (*work)(struct sl_job *job); /* on a worker */
+    void (*done)(struct sl_job *job); /* on the loop, afterwards */
+    struct sl_job *next;              /* the service's */
+} sl_job;
+
+typedef struct sl_service sl_service;
+
+struct sl_service {
+    struct uv_loop_s *loop;
+    /* What transports may hold, in all, of unparsed messages and unsent replies. */
+    int64_t buffer_limit_bytes;
+
+    /* The plan of pipeline `index`, borrowed, or NULL past the last. */
+    sl_plan *(*plan)(sl_service *service, size_t index);
+    sl_counters (*counters)(sl_service *service, size_t index);
+    /* Takes the request and answers it once. Past the admission limits it waits, or, if it has a
+     * timeout, is answered SL_OVERLOADED; a transport bounds how many of its requests are open. */
+    void (*submit)(sl_service *service, sl_request *request);
+    /* Nobody waits for this unanswered request any more: answers it SL_DROPPED, before returning,
+     * and skips its remaining work. */
+    void (*abandon)(sl_service *service, sl_request *request);
+    void (*offload)(sl_service *service, sl_job *job);
+};
+
+/* The borrowed plan of that name; an empty name means the only one. Fails with SL_NOT_FOUND. */
+sl_code sl_service_find(sl_service *service, sl_string name, sl_plan **out_plan, sl_status *st);

@@ -1,0 +1,2 @@
+subdir('data')
+subdir('onnx')

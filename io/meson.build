@@ -1,0 +1,6 @@
+subdir('config')
+subdir('files')
+subdir('hub')
+subdir('model')
+subdir('onnx')
+subdir('rpc')

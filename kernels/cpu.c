@@ -1,0 +1,49 @@
+#include "kernels/cpu.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/log.h"
+
+static unsigned features;
+
+static unsigned hardware_features(void) {
+#if SL_HAVE_X86_KERNELS
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
+    bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    return SL_CPU_AVX2 | (wide || SL_EMULATE_AVX512 ? SL_CPU_AVX512 : 0);
+#else
+    return 0;
+#endif
+}
+
+static void detect(void) {
+    features = hardware_features();
+    const char *limit = getenv("SLUICE_ISA");
+    if (!limit || !*limit || strcmp(limit, "avx512") == 0) return;
+    if (strcmp(limit, "avx2") == 0)
+        features &= SL_CPU_AVX2;
+    else if (strcmp(limit, "c") == 0)
+        features = 0;
+    else
+        sl_log(SL_LOG_WARNING, "SLUICE_ISA is '%s', not avx512, avx2 or c; ignoring it", limit);
+}
+
+unsigned sl_cpu_features(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, detect);
+    return features;
+}
+
+const char *sl_cpu_isa_name(void) {
+    unsigned have = sl_cpu_features();
+    return have & SL_CPU_AVX512 ? "avx512" : have & SL_CPU_AVX2 ? "avx2" : "c";
+}
+
+const void *sl_variant_best(const sl_variant variants[]) {
+    unsigned have = sl_cpu_features();
+    while (variants->needs & ~have) variants++;
+    return variants->kernels;
+}

@@ -1,0 +1,4 @@
+sources += files('cpu.c')
+subdir('copy')
+subdir('math')
+subdir('nn')

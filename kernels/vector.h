@@ -1,0 +1,109 @@
+/* The thin vector layer under every *_simd.c file, which meson compiles once per instruction set
+ * with SL_ISA and SL_LANES defined. +, -, *, /, comparisons and shifts are the compiler's own.
+ * The last branch spells 16 lanes without AVX-512, so that a CPU that lacks it can test wide code.
+ */
+#pragma once
+
+#include <immintrin.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define SL_PASTE_(a, b) a##_##b
+#define SL_PASTE(a, b) SL_PASTE_(a, b)
+#define SL_SIMD(name) SL_PASTE(name, SL_ISA)
+#define SL_INLINE static inline __attribute__((always_inline))
+
+typedef float vf __attribute__((vector_size(SL_LANES * 4)));
+typedef int32_t vi
+    __attribute__((vector_size(SL_LANES * 4))); /* comparisons give 0 or -1 per lane */
+
+SL_INLINE vf vf_load(const float *from) {
+    vf v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+SL_INLINE void vf_store(float *to, vf v) { memcpy(to, &v, sizeof v); }
+SL_INLINE vf vf_select(vi mask, vf yes, vf no) { return (vf)((mask & (vi)yes) | (~mask & (vi)no)); }
+
+/* In all branches: vf_fma is a * b + c. vf_max and vf_min give b where either is NaN. The _part
+ * functions touch only the first n lanes, 0 <= n <= SL_LANES. vi_bits has a bit per true lane. */
+#if SL_LANES == 8
+
+SL_INLINE vf vf_set(float x) { return _mm256_set1_ps(x); }
+SL_INLINE vf vf_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
+SL_INLINE vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
+SL_INLINE vf vf_min(vf a, vf b) { return _mm256_min_ps(a, b); }
+SL_INLINE vf vf_sqrt(vf a) { return _mm256_sqrt_ps(a); }
+SL_INLINE unsigned vi_bits(vi mask) { return (unsigned)_mm256_movemask_ps((vf)mask); }
+SL_INLINE vi vi_first(int n) { return (vi){0, 1, 2, 3, 4, 5, 6, 7} < n; }
+SL_INLINE vf vf_load_part(const float *from, int n, float rest) {
+    return vf_select(vi_first(n), _mm256_maskload_ps(from, (__m256i)vi_first(n)), vf_set(rest));
+}
+SL_INLINE void vf_store_part(float *to, vf v, int n) {
+    _mm256_maskstore_ps(to, (__m256i)vi_first(n), v);
+}
+SL_INLINE float vf_sum(vf v) {
+    __m128 half = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
+    half += _mm_movehl_ps(half, half);
+    return half[0] + half[1];
+}
+SL_INLINE float vf_largest(vf v) {
+    __m128 half = _mm_max_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
+    half = _mm_max_ps(half, _mm_movehl_ps(half, half));
+    return _mm_max_ss(half, _mm_movehdup_ps(half))[0];
+}
+
+#elif defined(__AVX512F__)
+
+SL_INLINE vf vf_set(float x) { return _mm512_set1_ps(x); }
+SL_INLINE vf vf_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
+SL_INLINE vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }
+SL_INLINE vf vf_min(vf a, vf b) { return _mm512_min_ps(a, b); }
+SL_INLINE vf vf_sqrt(vf a) { return _mm512_sqrt_ps(a); }
+SL_INLINE unsigned vi_bits(vi mask) { return _mm512_movepi32_mask((__m512i)mask); }
+SL_INLINE vf vf_load_part(const float *from, int n, float rest) {
+    return _mm512_mask_loadu_ps(vf_set(rest), (__mmask16)((1u << n) - 1), from);
+}
+SL_INLINE void vf_store_part(float *to, vf v, int n) {
+    _mm512_mask_storeu_ps(to, (__mmask16)((1u << n) - 1), v);
+}
+SL_INLINE float vf_sum(vf v) { return _mm512_reduce_add_ps(v); }
+SL_INLINE float vf_largest(vf v) { return _mm512_reduce_max_ps(v); }
+
+#else
+
+SL_INLINE vf vf_set(float x) { return x - (vf){0}; }
+SL_INLINE vf vf_fma(vf a, vf b, vf c) {
+    for (int i = 0; i < SL_LANES; i++) c[i] = __builtin_fmaf(a[i], b[i], c[i]);
+    return c;
+}
+SL_INLINE vf vf_max(vf a, vf b) { return vf_select(a > b, a, b); }
+SL_INLINE vf vf_min(vf a, vf b) { return vf_select(a < b, a, b); }
+SL_INLINE vf vf_sqrt(vf a) {
+    for (int i = 0; i < SL_LANES; i++) a[i] = __builtin_sqrtf(a[i]);
+    return a;
+}
+SL_INLINE unsigned vi_bits(vi mask) {
+    unsigned bits = 0;
+    for (int i = 0; i < SL_LANES; i++) bits |= (unsigned)(mask[i] < 0) << i;
+    return bits;
+}
+SL_INLINE vf vf_load_part(const float *from, int n, float rest) {
+    vf v = vf_set(rest);
+    for (int i = 0; i < n; i++) v[i] = from[i];
+    return v;
+}
+SL_INLINE void vf_store_part(float *to, vf v, int n) {
+    for (int i = 0; i < n; i++) to[i] = v[i];
+}
+SL_INLINE float vf_sum(vf v) {
+    for (int i = 1; i < SL_LANES; i++) v[0] += v[i];
+    return v[0];
+}
+SL_INLINE float vf_largest(vf v) {
+    for (int i = 1; i < SL_LANES; i++) v[0] = v[0] > v[i] ? v[0] : v[i];
+    return v[0];
+}
+
+#endif

@@ -1,0 +1,53 @@
+project('sluice', 'c', version: '0.1.0', license: 'Apache-2.0', meson_version: '>=0.61',
+        default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'])
+
+cc = meson.get_compiler('c')
+x86 = host_machine.cpu_family() == 'x86_64'
+emulate_avx512 = get_option('emulate_avx512')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DSL_VERSION="@0@"'.format(meson.project_version()),
+  '-DSL_HAVE_X86_KERNELS=@0@'.format(x86.to_int()),
+  '-DSL_EMULATE_AVX512=@0@'.format(emulate_avx512.to_int()),
+  '-fno-math-errno',
+  cc.get_supported_arguments('-Wshadow', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes',
+                             '-Wno-missing-field-initializers', '-Wno-format-truncation'),
+  language: 'c')
+
+root = include_directories('.')
+
+# Each folder adds to these. simd_sources are compiled once per instruction set.
+sources = []
+simd_sources = []
+libraries = [
+  cc.find_library('m'),
+  dependency('threads'),
+  dependency('openmp'),
+  dependency('libuv'),
+  dependency('jansson'),
+  dependency('libutf8proc'),
+]
+
+foreach folder : ['engine', 'kernels', 'formats', 'nodes', 'fusion', 'devices', 'scheduler', 'io', 'api']
+  subdir(folder)
+endforeach
+
+simd_libraries = []
+if x86 and simd_sources.length() > 0
+  avx2 = ['-mavx2', '-mfma', '-mf16c']
+  avx512 = emulate_avx512 ? ['-Wno-psabi'] : ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']
+  foreach isa, flags : {'avx2': avx2 + ['-DSL_LANES=8'], 'avx512': avx2 + avx512 + ['-DSL_LANES=16']}
+    simd_libraries += static_library(isa, simd_sources, include_directories: root,
+                                     c_args: flags + ['-DSL_ISA=' + isa])
+  endforeach
+endif
+
+core = declare_dependency(
+  link_with: static_library('core', sources, include_directories: root, dependencies: libraries,
+                            link_whole: simd_libraries),
+  include_directories: root,
+  dependencies: libraries)
+
+subdir('cli')
+subdir('tests')

@@ -1,0 +1,5 @@
+sources += files('registry.c')
+subdir('tensor')
+subdir('math')
+subdir('nn')
+subdir('text')

@@ -1,0 +1,3 @@
+#include "nodes/tensor/ops.h"
+
+const sl_op *const sl_tensor_ops[] = {NULL};

@@ -1,0 +1,3 @@
+#include "nodes/text/ops.h"
+
+const sl_op *const sl_text_ops[] = {NULL};
