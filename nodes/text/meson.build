@@ -1,1 +1,1 @@
-sources += files('ops.c')
+sources += files('ops.c', 'pad.c')

@@ -1,3 +1,6 @@
 #include "nodes/text/ops.h"
 
-const sl_op *const sl_text_ops[] = {NULL};
+const sl_op *const sl_text_ops[] = {
+    &sl_op_pad,
+    NULL,
+};

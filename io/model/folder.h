@@ -1,0 +1,38 @@
+/* Model folders, laid out as on the Hugging Face hub, as graphs from text to the model's answer. */
+#pragma once
+
+#include "engine/graph.h"
+
+/* Zeroed settings are the defaults. */
+typedef struct {
+    const char *pooling; /* "mean" or "cls"; NULL leaves it to the folder */
+    bool progress;       /* show downloads on standard error */
+} sl_model_settings;
+
+/* One use of a model folder inside a graph. */
+typedef struct {
+    const char *source;    /* a folder, or hf:ORG/NAME[@REVISION] */
+    const char *prefix;    /* the nodes are named PREFIX/NAME; NULL for NAME alone */
+    const sl_group *group; /* of every node added, or NULL */
+    sl_place place;        /* where the model is named; its file must live as long as the graph */
+    sl_value *text;        /* string [rows] */
+    sl_value *text_pair;   /* likewise, or NULL */
+} sl_model_use;
+
+enum { SL_MODEL_MAX_OUTPUTS = 4 };
+
+/* The names are static. */
+typedef struct {
+    sl_terminal items[SL_MODEL_MAX_OUTPUTS];
+    size_t count;
+} sl_model_outputs;
+
+/* Appends the tokenizer, the model and its head to `graph`. A failure is added to `problems` and
+ * may leave some nodes behind. */
+sl_code sl_model_inline(sl_graph *graph, const sl_model_use *use, const sl_model_settings *settings,
+                        sl_model_outputs *out_outputs, sl_problems *problems);
+
+/* A graph called `name` that holds the model alone, with the inputs `text` and, optionally,
+ * `text_pair`. Gives NULL after adding to `problems`. */
+sl_graph *sl_model_load(const char *source, const char *name, const sl_model_settings *settings,
+                        sl_problems *problems);
