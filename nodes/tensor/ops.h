@@ -1,6 +1,33 @@
-/* Operators that move data or describe its shape. */
+/* Operators that move data or describe its shape. They take every element type. Each is listed as
+ * (inputs; attributes), in the order of its tables, with optional inputs in brackets. */
 #pragma once
 
 #include "engine/op.h"
+
+extern const sl_op sl_op_shape; /* (x; start, end) */
+extern const sl_op sl_op_size;  /* (x) */
+
+extern const sl_op sl_op_identity;  /* (x) */
+extern const sl_op sl_op_reshape;   /* (x, shape; allowzero) */
+extern const sl_op sl_op_flatten;   /* (x; axis) */
+extern const sl_op sl_op_squeeze;   /* (x, [axes]) */
+extern const sl_op sl_op_unsqueeze; /* (x, axes) */
+
+extern const sl_op sl_op_transpose; /* (x; perm) */
+extern const sl_op sl_op_concat;    /* (x...; axis) */
+extern const sl_op sl_op_stack;     /* (x...; axis) */
+extern const sl_op sl_op_split;     /* (x, [sizes]; axis, parts) */
+extern const sl_op sl_op_slice;     /* (x, starts, ends, [axes], [steps]; drop_axes) */
+extern const sl_op sl_op_expand;    /* (x, shape) */
+extern const sl_op sl_op_tile;      /* (x, repeats) */
+extern const sl_op sl_op_trilu;     /* (x, [k]; upper) */
+
+extern const sl_op sl_op_gather;          /* (x, indices; axis) */
+extern const sl_op sl_op_gather_elements; /* (x, indices; axis) */
+extern const sl_op sl_op_gather_nd;       /* (x, indices; batch_dims) */
+extern const sl_op sl_op_lookup_table;    /* (table, ids; padding_index) */
+
+extern const sl_op sl_op_constant_of_shape; /* (shape; value) */
+extern const sl_op sl_op_range;             /* (start, limit, delta) */
 
 extern const sl_op *const sl_tensor_ops[]; /* ends with NULL */

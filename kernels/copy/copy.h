@@ -1,0 +1,24 @@
+/* Copying elements between any two strided layouts. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { SL_COPY_MAX_RANK = 16 };
+
+typedef struct {
+    int64_t size;
+    int64_t to, from; /* strides in elements; negative ones are fine, and `from` may be 0 */
+} sl_copy_axis;
+
+/* No element of `to` may be written twice or lie in `from`. No alignment is needed. */
+typedef struct {
+    void *to;
+    const void *from;
+    size_t element_bytes;
+    int rank;
+    sl_copy_axis axes[SL_COPY_MAX_RANK]; /* in any order */
+} sl_copy;
+
+/* Copies with a team of up to `threads`. */
+void sl_copy_run(const sl_copy *copy, int threads);
