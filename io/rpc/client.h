@@ -1,0 +1,51 @@
+/* An asynchronous client of the socket protocol. Every function is called, and every callback runs,
+ * on the loop's thread. Callbacks never run inside the function that asked for them, and may call
+ * any function here. The process must ignore SIGPIPE. */
+#pragma once
+
+#include "engine/tensor.h"
+
+struct uv_loop_s;
+typedef struct sl_rpc_client sl_rpc_client;
+
+/* An input or output of a served pipeline. */
+typedef struct {
+    const char *name;
+    sl_tensor type; /* without data; -1 stands for a dimension that is not fixed */
+    bool optional;
+} sl_rpc_terminal;
+
+typedef struct {
+    const char *name;
+    const sl_rpc_terminal *inputs, *outputs;
+    size_t input_count, output_count;
+} sl_rpc_pipeline;
+
+typedef struct {
+    void *context;
+    /* The reply to sl_rpc_client_describe. The pipelines live until the client is closed. */
+    void (*described)(void *context, const sl_rpc_pipeline pipelines[], size_t count);
+    /* The reply to sl_rpc_client_infer: SL_OK, or the server's error. Outputs are not decoded. */
+    void (*replied)(void *context, uint32_t tag, const sl_status *st);
+    /* The connection could not be made or has ended, or `describe` was refused. No callback
+     * follows, not even for open requests. The client must still be closed. */
+    void (*failed)(void *context, const sl_status *st);
+} sl_rpc_client_events;
+
+/* Starts connecting to HOST:PORT or unix:PATH; requests may be sent at once. Fails with
+ * SL_INVALID_INPUT for an address that is malformed or does not resolve. Copies `events`. */
+sl_code sl_rpc_client_connect(struct uv_loop_s *loop, const char *address,
+                              const sl_rpc_client_events *events, sl_rpc_client **out_client,
+                              sl_status *st);
+
+/* Asks what the server serves; at most once per client. */
+sl_code sl_rpc_client_describe(sl_rpc_client *client, sl_status *st);
+
+/* Copies a request of dense tensors, leaving out absent ones, into the client's buffer; those of
+ * one loop turn go out in one write. `pipeline` may be "" if only one is served. The tag is any
+ * number below UINT32_MAX. The caller bounds how many requests are open. */
+sl_code sl_rpc_client_infer(sl_rpc_client *client, const char *pipeline, const char *const names[],
+                            const sl_tensor inputs[], size_t count, uint32_t tag, sl_status *st);
+
+/* No callback follows. Its memory is freed when the loop next runs. Accepts NULL. */
+void sl_rpc_client_close(sl_rpc_client *client);
