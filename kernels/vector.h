@@ -24,6 +24,7 @@ SL_INLINE vf vf_load(const float *from) {
     return v;
 }
 SL_INLINE void vf_store(float *to, vf v) { memcpy(to, &v, sizeof v); }
+SL_INLINE vf vf_abs(vf a) { return (vf)((vi)a & INT32_MAX); }
 SL_INLINE vf vf_select(vi mask, vf yes, vf no) { return (vf)((mask & (vi)yes) | (~mask & (vi)no)); }
 
 /* In all branches: vf_fma is a * b + c. vf_max and vf_min give b where either is NaN. The _part
@@ -35,6 +36,7 @@ SL_INLINE vf vf_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
 SL_INLINE vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
 SL_INLINE vf vf_min(vf a, vf b) { return _mm256_min_ps(a, b); }
 SL_INLINE vf vf_sqrt(vf a) { return _mm256_sqrt_ps(a); }
+SL_INLINE vf vf_floor(vf a) { return _mm256_floor_ps(a); }
 SL_INLINE unsigned vi_bits(vi mask) { return (unsigned)_mm256_movemask_ps((vf)mask); }
 SL_INLINE vi vi_first(int n) { return (vi){0, 1, 2, 3, 4, 5, 6, 7} < n; }
 SL_INLINE vf vf_load_part(const float *from, int n, float rest) {
@@ -61,6 +63,7 @@ SL_INLINE vf vf_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
 SL_INLINE vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }
 SL_INLINE vf vf_min(vf a, vf b) { return _mm512_min_ps(a, b); }
 SL_INLINE vf vf_sqrt(vf a) { return _mm512_sqrt_ps(a); }
+SL_INLINE vf vf_floor(vf a) { return _mm512_floor_ps(a); }
 SL_INLINE unsigned vi_bits(vi mask) { return _mm512_movepi32_mask((__m512i)mask); }
 SL_INLINE vf vf_load_part(const float *from, int n, float rest) {
     return _mm512_mask_loadu_ps(vf_set(rest), (__mmask16)((1u << n) - 1), from);
@@ -84,6 +87,10 @@ SL_INLINE vf vf_sqrt(vf a) {
     for (int i = 0; i < SL_LANES; i++) a[i] = __builtin_sqrtf(a[i]);
     return a;
 }
+SL_INLINE vf vf_floor(vf a) {
+    for (int i = 0; i < SL_LANES; i++) a[i] = __builtin_floorf(a[i]);
+    return a;
+}
 SL_INLINE unsigned vi_bits(vi mask) {
     unsigned bits = 0;
     for (int i = 0; i < SL_LANES; i++) bits |= (unsigned)(mask[i] < 0) << i;
@@ -104,6 +111,29 @@ SL_INLINE float vf_sum(vf v) {
 SL_INLINE float vf_largest(vf v) {
     for (int i = 1; i < SL_LANES; i++) v[0] = v[0] > v[i] ? v[0] : v[i];
     return v[0];
+}
+
+#endif
+
+/* The two halves of an exponential, for x below 128, -inf included. vf_fraction is x - floor(x), or
+ * some finite number for -inf. vf_scale is a * 2^floor(x), or a * 0 where x is below -126. */
+#if SL_LANES == 16 && defined(__AVX512F__)
+
+SL_INLINE vf vf_fraction(vf x) { return _mm512_reduce_ps(x, _MM_FROUND_FLOOR); }
+SL_INLINE vf vf_scale(vf a, vf x) {
+    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, vf_set(-126), _CMP_NLT_UQ), a, x);
+}
+
+#else
+
+SL_INLINE vf vf_fraction(vf x) {
+    x = vf_max(vf_set(-127), x);
+    return x - vf_floor(x);
+}
+SL_INLINE vf vf_scale(vf a, vf x) {
+    typedef uint32_t bits __attribute__((vector_size(sizeof(vf))));
+    /* Adding 2^23 leaves the biased exponent in the lowest bits. */
+    return a * (vf)((bits)(vf_floor(vf_max(vf_set(-127), x)) + (0x1p23f + 127)) << 23);
 }
 
 #endif
