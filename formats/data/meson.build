@@ -1,1 +1,4 @@
-sources += files()
+sources += files(
+  'feed.c',
+  'lines.c',
+)
