@@ -1,4 +1,8 @@
 sources += files(
   'feed.c',
   'lines.c',
+  'npy_header.c',
+  'npy_read.c',
+  'npy_write.c',
+  'number.c',
 )
