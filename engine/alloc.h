@@ -1,6 +1,7 @@
 /* The one allocator. Every function may be called from any thread and gives NULL on failure. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 
 enum { SL_ALIGNMENT = 64 };
@@ -20,3 +21,4 @@ void *sl_realloc(void *block, size_t bytes);
 void sl_free(void *block);
 char *sl_strdup(const char *text);
 char *sl_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+char *sl_vformat(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));

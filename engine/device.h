@@ -17,13 +17,12 @@ typedef struct sl_device {
     const char *name;
     bool (*supports)(const sl_node *node);
 
-    /* Immutable state that replicas share. It borrows the graph and the span. */
-    sl_code (*build)(const sl_graph *graph, const sl_span *span, void **out_built, sl_status *st);
+    /* Immutable state that replicas share. It borrows the graph and the span, and may free the data
+     * of constants that it alone reads. */
+    sl_code (*build)(sl_graph *graph, const sl_span *span, void **out_built, sl_status *st);
     void (*destroy)(void *built);
     /* Working memory of one replica when the symbols have these values. */
     int64_t (*arena_bytes)(const void *built, sl_symbol_lookup *lookup, void *context);
-    /* Whether it keeps its own copy of a constant operand of the span's node `index`. */
-    bool (*absorbed)(const void *built, size_t index, int input);
 
     /* A replica runs one batch at a time, in at most limit_bytes. NULL without memory. */
     void *(*replica_create)(const void *built, int64_t limit_bytes);

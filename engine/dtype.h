@@ -25,6 +25,8 @@ typedef struct {
     size_t size;
 } sl_string;
 
+bool sl_string_is(sl_string string, const char *text);
+
 /* Sets of types. */
 #define SL_TYPE(dtype) (1u << (dtype))
 enum {

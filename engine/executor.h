@@ -20,11 +20,13 @@ typedef struct sl_frame sl_frame;
 
 sl_code sl_program_create(const sl_graph *graph, const sl_span *span, sl_program **out_program,
                           sl_status *st);
+/* The same for a graph that will only ever run as this program: each constant is freed as soon as
+ * its only reader has packed it, so that loading never holds a model twice. */
+sl_code sl_program_create_consuming(sl_graph *graph, const sl_span *span, sl_program **out_program,
+                                    sl_status *st);
 void sl_program_destroy(sl_program *program);
 /* The arena's size when the symbols have these values. Unknown sizes count as 0. */
 int64_t sl_program_arena_bytes(const sl_program *program, sl_symbol_lookup *lookup, void *context);
-/* Whether node `index` of the span keeps its own copy of a constant operand. */
-bool sl_program_absorbed(const sl_program *program, size_t index, int input);
 
 /* A run that needs more than limit_bytes of working memory fails with SL_TOO_LARGE. */
 sl_frame *sl_frame_create(const sl_program *program, int64_t limit_bytes);

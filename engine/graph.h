@@ -77,6 +77,10 @@ static inline bool sl_value_constant(const sl_value *value) {
     return value && value->tensor.data && !value->symbolic;
 }
 
+/* Its size when the symbols have these values; 0 if that leaves it open. */
+int64_t sl_value_bytes(const sl_graph *graph, const sl_value *value, sl_symbol_lookup *lookup,
+                       void *context);
+
 sl_graph *sl_graph_create(const char *name);
 /* A copy that shares the constants' data. */
 sl_graph *sl_graph_clone(const sl_graph *graph);

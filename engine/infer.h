@@ -3,7 +3,9 @@
 
 #include "engine/graph.h"
 
-/* Checks the node's operands, sets its outputs' types, and their data where that is known. */
+/* Checks the number and types of the node's operands, and that it has the attributes it needs. */
+sl_code sl_node_check(const sl_node *node, sl_status *st);
+/* Sets the types of a checked node's outputs, and their data where that is known. */
 sl_code sl_node_infer(sl_graph *graph, sl_node *node, sl_status *st);
 
 /* The operator's map_axis; SL_AXIS_MIXED where it has none or a rank is unknown. */

@@ -3,6 +3,8 @@
 
 #include "engine/plan.h"
 
+enum { SL_MOST_EMPTY_EXTENT = 1 << 24 }; /* the product of an empty input's other sizes */
+
 typedef struct sl_request sl_request;
 
 struct sl_request {

@@ -65,6 +65,8 @@ bool sl_tensor_same_shape(const sl_tensor *a, const sl_tensor *b);
 /* Copies elements between tensors of one type and shape, with any strides. Strings stay borrowed.
  */
 void sl_tensor_copy(const sl_tensor *to, const sl_tensor *from);
+/* Moves the borrowed strings of a dense tensor into `room`, which is large enough. */
+void sl_tensor_adopt_texts(const sl_tensor *tensor, char *room);
 /* Writes a ragged tensor to dense memory of its full shape. */
 void sl_tensor_pad(void *to, const sl_tensor *from);
 

@@ -27,6 +27,7 @@ typedef struct {
     char text[160];
 } sl_text;
 
+void sl_text_append(sl_text *text, const char *format, ...) SL_PRINTF(2, 3); /* as far as it fits */
 sl_text sl_cores_text(const sl_cores *cores);
 sl_text sl_size_text(int64_t bytes);
 

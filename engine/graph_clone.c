@@ -1,0 +1,91 @@
+#include <string.h>
+
+#include "engine/graph_parts.h"
+
+/* Replaces a text, if there is one, by a copy that the graph owns. */
+static bool keep_text(sl_graph *graph, const char **text) {
+    if (!*text) return true;
+    *text = sl_region_copy(&graph->region, *text, strlen(*text) + 1);
+    return *text != NULL;
+}
+
+static sl_value *twin(const sl_graph *copy, const sl_value *value) {
+    return value ? copy->values.items[value->id] : NULL;
+}
+
+static bool clone_values(sl_graph *copy, const sl_graph *graph) {
+    SL_EACH (old, graph->values) {
+        sl_value *value = sl_graph_add_value(copy, (*old)->name);
+        if (!value || !keep_text(copy, &value->name)) return false;
+        value->tensor = sl_tensor_share(&(*old)->tensor);
+        value->symbolic = (*old)->symbolic;
+        value->row_axis = (*old)->row_axis;
+    }
+    SL_EACH (old, graph->inputs) {
+        sl_terminal input = {old->name, twin(copy, old->value), old->optional};
+        if (!keep_text(copy, &input.name) || !sl_array_push(&copy->inputs, input)) return false;
+    }
+    SL_EACH (old, graph->outputs) {
+        if (!sl_graph_output(copy, old->name, twin(copy, old->value))) return false;
+    }
+    return true;
+}
+
+static bool clone_groups(sl_graph *copy, const sl_graph *graph) {
+    SL_EACH (old, graph->groups) {
+        sl_group *group = sl_region_copy(&copy->region, *old, sizeof **old);
+        if (!group || !keep_text(copy, &group->name) || !keep_text(copy, &group->device) ||
+            !keep_text(copy, &group->place.file) || !sl_array_push(&copy->groups, group))
+            return false;
+    }
+    return true;
+}
+
+static bool clone_attributes(sl_graph *copy, sl_node *node, const sl_node *old) {
+    for (int i = 0; i < sl_attribute_count(old->op->attributes); i++) {
+        sl_attr *attr = &node->attr[i];
+        *attr = old->attr[i];
+        if (!keep_text(copy, &attr->text)) return false;
+        if (!attr->integers) continue;
+        attr->integers =
+            sl_region_copy(&copy->region, attr->integers, (size_t)attr->count * sizeof(int64_t));
+        if (!attr->integers) return false;
+    }
+    return sl_node_keep_tensors(copy, node);
+}
+
+static bool clone_node(sl_graph *copy, const sl_node *old) {
+    sl_node *node = sl_node_create(copy, old->op, old->name, old->in, old->in_count);
+    if (!node || !clone_attributes(copy, node, old)) return false;
+    node->out = sl_region_alloc(&copy->region, (size_t)old->out_count, sizeof(sl_value *));
+    if (!node->out) return false;
+    for (int i = 0; i < old->in_count; i++) node->in[i] = twin(copy, old->in[i]);
+    for (; node->out_count < old->out_count; node->out_count++) {
+        node->out[node->out_count] = copy->values.items[old->out[node->out_count]->id];
+        node->out[node->out_count]->producer = node;
+    }
+    node->group = old->group ? sl_graph_group(copy, old->group->name) : NULL;
+    node->place = old->place;
+    node->ignores_padding = old->ignores_padding;
+    node->rule = old->rule;
+    if (!keep_text(copy, &node->place.file) || !sl_graph_link(copy, node, NULL)) return false;
+    SL_EACH (fused, old->fused) {
+        const char *name = *fused;
+        if (!keep_text(copy, &name) || !sl_array_push(&node->fused, name)) return false;
+    }
+    return true;
+}
+
+sl_graph *sl_graph_clone(const sl_graph *graph) {
+    sl_graph *copy = sl_graph_create(graph->name);
+    if (!copy) return NULL;
+    sl_symbols_destroy(copy->symbols);
+    copy->symbols = sl_symbols_clone(graph->symbols);
+    copy->folding_credit = graph->folding_credit;
+    bool whole = copy->symbols && clone_values(copy, graph) && clone_groups(copy, graph);
+    for (const sl_node *node = graph->first; whole && node; node = node->next)
+        whole = clone_node(copy, node);
+    if (whole) return copy;
+    sl_graph_destroy(copy);
+    return NULL;
+}

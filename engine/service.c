@@ -1,0 +1,18 @@
+#include "engine/service.h"
+
+sl_code sl_service_find(sl_service *service, sl_string name, sl_plan **out_plan, sl_status *st) {
+    sl_plan *plan;
+    bool only = name.size == 0 && !service->plan(service, 1);
+    for (size_t i = 0; (plan = service->plan(service, i)); i++) {
+        if (!only && !sl_string_is(name, plan->graph->name)) continue;
+        *out_plan = plan;
+        return SL_OK;
+    }
+    sl_text served = {""};
+    for (size_t i = 0; (plan = service->plan(service, i)); i++)
+        sl_text_append(&served, "%s'%s'", i ? ", " : "", plan->graph->name);
+    if (name.size == 0)
+        return sl_fail(st, SL_NOT_FOUND, "name one of the pipelines %s", served.text);
+    return sl_fail(st, SL_NOT_FOUND, "there is no pipeline '%.*s'; the pipelines are %s",
+                   (int)SL_MIN(name.size, 80), name.data, served.text);
+}

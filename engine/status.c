@@ -1,0 +1,57 @@
+#include "engine/status.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <utf8proc.h>
+
+const char *sl_code_name(sl_code code) {
+    static const char *const names[] = {
+        [SL_OK] = "ok",
+        [SL_INVALID_INPUT] = "invalid_input",
+        [SL_NOT_FOUND] = "not_found",
+        [SL_TOO_LARGE] = "too_large",
+        [SL_OVERLOADED] = "overloaded",
+        [SL_DEADLINE] = "deadline",
+        [SL_DROPPED] = "dropped",
+        [SL_STREAM_RESET] = "stream_reset",
+        [SL_UNAUTHENTICATED] = "unauthenticated",
+        [SL_UNAVAILABLE] = "unavailable",
+        [SL_INTERNAL] = "internal",
+        [SL_UNSUPPORTED] = "invalid_input",
+        [SL_NO_MEMORY] = "overloaded",
+        [SL_IO] = "internal",
+    };
+    return names[code];
+}
+
+/* Messages quote users' bytes and are cut to fit, yet travel as UTF-8 strings. */
+static void mask_invalid_bytes(char *text) {
+    while (*text) {
+        utf8proc_int32_t point;
+        utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)text, -1, &point);
+        if (size < 0) *text = '?';
+        text += SL_MAX(size, 1);
+    }
+}
+
+void sl_status_set(sl_status *st, sl_code code, const char *format, ...) {
+    char text[sizeof st->text]; /* an argument may be st->text itself */
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    mask_invalid_bytes(text);
+    memcpy(st->text, text, strlen(text) + 1);
+    st->code = code;
+}
+
+sl_code sl_context(sl_status *st, const char *format, ...) {
+    char what[sizeof st->text / 2];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
+    sl_status_set(st, st->code, "%s: %s", what, st->text);
+    return st->code;
+}
