@@ -25,5 +25,5 @@ bool sl_array_grow(void *items, size_t *capacity, size_t wanted, size_t item_siz
 
 /* Loops with `item` pointing at each item. The array must not grow meanwhile. */
 #define SL_EACH(item, array)                                                                       \
-    for (__typeof__((array).items) item = (array).items;                                           \
+    for (__typeof__(*(array).items) *item = (array).items;                                         \
          item && item < (array).items + (array).count; item++)
