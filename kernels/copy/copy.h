@@ -11,7 +11,8 @@ typedef struct {
     int64_t to, from; /* strides in elements; negative ones are fine, and `from` may be 0 */
 } sl_copy_axis;
 
-/* No element of `to` may be written twice or lie in `from`. No alignment is needed. */
+/* No element of `to` may be written twice or lie in `from`. Elements have their type's alignment.
+ */
 typedef struct {
     void *to;
     const void *from;

@@ -1,1 +1,2 @@
-sources += files()
+sources += files('copy.c', 'loops.c', 'take.c')
+simd_sources += files('loops_simd.c')

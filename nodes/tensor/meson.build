@@ -1,1 +1,15 @@
-sources += files('ops.c')
+sources += files(
+  'common.c',
+  'concat.c',
+  'constant_of_shape.c',
+  'expand.c',
+  'gather.c',
+  'ops.c',
+  'range.c',
+  'reshape.c',
+  'shape.c',
+  'slice.c',
+  'split.c',
+  'transpose.c',
+  'trilu.c',
+)

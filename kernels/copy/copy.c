@@ -1,0 +1,147 @@
+/* A copy is boiled down to planes of items, where an item is a run that is contiguous on both
+ * sides. The planes are cut into tiles that fit the first-level cache, and the tiles are shared
+ * out. */
+#include "kernels/copy/copy.h"
+
+#include <stdlib.h>
+
+#include "engine/parallel.h"
+#include "engine/status.h"
+#include "kernels/copy/loops.h"
+#include "kernels/copy/walk.h"
+
+enum { TO, FROM };
+
+enum {
+    TILE_BYTES = 16 << 10,
+    PIECE_BYTES = 256 << 10, /* of a long run: enough for memcpy to reach its full speed */
+    SQUARE_SIDE = 64,        /* the most items along a side of a transposed tile */
+    THINNEST_TRANSPOSE = 4,  /* shuffling a nearly empty square costs more than plain moves */
+};
+
+typedef struct {
+    char *to;
+    const char *from;
+    int64_t item_bytes;
+    sl_grid planes;
+    sl_walk_axis rows, columns;
+    int64_t tile_rows, tile_columns;
+    void (*loop)(const sl_tile *tile);
+} job;
+
+static int64_t pieces(int64_t size, int64_t piece) { return (size + piece - 1) / piece; }
+
+/* Orders the axes so that the writes ascend, and merges them. False if there is nothing to copy. */
+static bool arrange(job *j, const sl_copy *copy) {
+    sl_walk_axis sorted[SL_COPY_MAX_RANK];
+    for (int a = 0; a < copy->rank; a++)
+        if (copy->axes[a].size == 0) return false;
+    for (int a = 0; a < copy->rank; a++) {
+        const sl_copy_axis *given = &copy->axes[a];
+        int64_t scale = given->to < 0 ? -j->item_bytes : j->item_bytes;
+        sl_walk_axis axis = {given->size, {given->to * scale, given->from * scale}};
+        if (given->to < 0) {
+            j->to -= (axis.size - 1) * axis.stride[TO];
+            j->from -= (axis.size - 1) * axis.stride[FROM];
+        }
+        int at = a;
+        for (; at > 0 && sorted[at - 1].stride[TO] < axis.stride[TO]; at--)
+            sorted[at] = sorted[at - 1];
+        sorted[at] = axis;
+    }
+    for (int a = 0; a < copy->rank; a++) sl_grid_push(&j->planes, sorted[a]);
+    return true;
+}
+
+static bool columns_are_a_run(const job *j) {
+    return j->columns.stride[TO] == j->item_bytes && j->columns.stride[FROM] == j->item_bytes;
+}
+
+/* Makes the rows the axis along which the reads lie closest, if that is not the columns. */
+static bool choose_rows(job *j) {
+    sl_grid *grid = &j->planes;
+    int best = -1;
+    int64_t closest = llabs(j->columns.stride[FROM]);
+    for (int a = 0; a < grid->rank; a++) {
+        int64_t gap = llabs(grid->axes[a].stride[FROM]);
+        if (gap == 0 || gap >= closest) continue;
+        closest = gap;
+        best = a;
+    }
+    for (int a = best; a >= 0 && a + 1 < grid->rank; a++) {
+        sl_walk_axis moved = grid->axes[a];
+        grid->axes[a] = grid->axes[a + 1];
+        grid->axes[a + 1] = moved;
+    }
+    j->rows = sl_grid_pop(grid);
+    return best >= 0;
+}
+
+static void choose_tiles(job *j, bool crossed) {
+    int64_t items = SL_MAX((columns_are_a_run(j) ? PIECE_BYTES : TILE_BYTES) / j->item_bytes, 1);
+    int64_t side = SQUARE_SIDE;
+    while (side * side > items) side /= 2;
+    /* Crossed reads and writes want a square, unless there are too few rows to fill one. */
+    int64_t width = crossed ? items / SL_MIN(side, j->rows.size) / side * side : items;
+    j->tile_columns = SL_MIN(j->columns.size, width);
+    j->tile_rows = SL_MIN(j->rows.size, items / j->tile_columns);
+}
+
+static void copy_tile(const job *j, const sl_walk *plane, int64_t row, int64_t column) {
+    const int64_t *down = j->rows.stride, *across = j->columns.stride;
+    sl_tile tile = {
+        .to = j->to + (plane->offset[TO] + row * down[TO] + column * across[TO]),
+        .from = j->from + (plane->offset[FROM] + row * down[FROM] + column * across[FROM]),
+        .bytes = (size_t)j->item_bytes,
+        .rows = {SL_MIN(j->tile_rows, j->rows.size - row), down[TO], down[FROM]},
+        .columns = {SL_MIN(j->tile_columns, j->columns.size - column), across[TO], across[FROM]},
+    };
+    if (columns_are_a_run(j)) {
+        tile.bytes *= (size_t)tile.columns.size;
+        tile.columns.size = 1;
+    }
+    j->loop(&tile);
+}
+
+static void copy_tiles(void *context, int64_t first, int64_t end, int thread) {
+    (void)thread;
+    const job *j = context;
+    int64_t across = pieces(j->columns.size, j->tile_columns);
+    int64_t down = pieces(j->rows.size, j->tile_rows);
+    int64_t column = first % across * j->tile_columns, row = first / across % down * j->tile_rows;
+    sl_walk plane = sl_walk_from(&j->planes, first / across / down);
+    for (int64_t tile = first; tile < end; tile++) {
+        copy_tile(j, &plane, row, column);
+        column += j->tile_columns;
+        if (column < j->columns.size) continue;
+        column = 0;
+        row += j->tile_rows;
+        if (row < j->rows.size) continue;
+        row = 0;
+        sl_walk_next(&plane);
+    }
+}
+
+void sl_copy_run(const sl_copy *copy, int threads) {
+    job j = {.to = copy->to, .from = copy->from, .item_bytes = (int64_t)copy->element_bytes};
+    if (!arrange(&j, copy)) return;
+    j.columns = sl_grid_pop(&j.planes);
+    /* A long run stays an axis, so that it can be shared out. */
+    if (columns_are_a_run(&j) && j.columns.size * j.item_bytes <= TILE_BYTES) {
+        j.item_bytes *= j.columns.size;
+        j.columns = sl_grid_pop(&j.planes);
+    }
+    choose_tiles(&j, choose_rows(&j));
+
+    const sl_copy_loops *loops = sl_variant_best(sl_copy_loops_variants);
+    bool transposed = copy->element_bytes == 4 && j.columns.stride[TO] == 4 &&
+                      j.rows.stride[FROM] == 4 && j.item_bytes == 4 &&
+                      j.columns.stride[FROM] != 0 && !columns_are_a_run(&j) &&
+                      SL_MIN(j.rows.size, j.columns.size) >= THINNEST_TRANSPOSE;
+    j.loop = transposed ? loops->transpose : loops->tile;
+
+    int64_t tiles = sl_grid_count(&j.planes) * pieces(j.rows.size, j.tile_rows) *
+                    pieces(j.columns.size, j.tile_columns);
+    double tile_ns = (double)(j.tile_rows * j.tile_columns) * sl_copy_item_ns((size_t)j.item_bytes);
+    sl_parallel(threads, tiles, tile_ns, copy_tiles, &j);
+}
