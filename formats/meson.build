@@ -1,2 +1,3 @@
+sources += files('json.c')
 subdir('data')
 subdir('onnx')

@@ -1,1 +1,15 @@
-sources += files('ops.c', 'pad.c')
+sources += files(
+  'added.c',
+  'chars.c',
+  'encode.c',
+  'normalizer.c',
+  'ops.c',
+  'pad.c',
+  'scan.c',
+  'steps.c',
+  'template.c',
+  'tokenize.c',
+  'tokenizer.c',
+  'trie.c',
+  'wordpiece.c',
+)

@@ -2,5 +2,6 @@
 
 const sl_op *const sl_text_ops[] = {
     &sl_op_pad,
+    &sl_op_tokenize,
     NULL,
 };

@@ -1,0 +1,117 @@
+#include "nodes/text/template.h"
+
+#include <string.h>
+
+#include "engine/alloc.h"
+#include "nodes/text/steps.h"
+
+/* Each character of `pattern` is a slot: A and B the texts, c and s the two ids. `types` has a
+ * digit for each. */
+static bool spell(sl_slots *slots, const char *pattern, const char *types, int32_t cls,
+                  int32_t sep) {
+    for (size_t i = 0; pattern[i]; i++) {
+        char c = pattern[i];
+        int32_t id = c == 'A' ? SL_FIRST_TEXT : c == 'B' ? SL_SECOND_TEXT : c == 'c' ? cls : sep;
+        if (!sl_array_push(slots, ((sl_slot){id, types[i] - '0'}))) return false;
+    }
+    return true;
+}
+
+static sl_code read_fixed(sl_template *t, const json_t *json, const char *pair, const char *types,
+                          sl_status *st) {
+    int32_t cls = sl_json_index(json_array_get(json_object_get(json, "cls"), 1));
+    int32_t sep = sl_json_index(json_array_get(json_object_get(json, "sep"), 1));
+    if (cls < 0 || sep < 0)
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "the post_processor needs 'cls' and 'sep' as [token, id]");
+    bool done = spell(&t->single, "cAs", "000", cls, sep) && spell(&t->pair, pair, types, cls, sep);
+    return done ? SL_OK : sl_no_memory(st);
+}
+
+static sl_code read_bert(sl_template *t, const json_t *json, sl_status *st) {
+    return read_fixed(t, json, "cAsBs", "00011", st);
+}
+
+static sl_code read_roberta(sl_template *t, const json_t *json, sl_status *st) {
+    t->trim_offsets = sl_json_flag(json, "trim_offsets", true);
+    t->keep_first_space = sl_json_flag(json, "add_prefix_space", true);
+    return read_fixed(t, json, "cAssBs", "000000", st);
+}
+
+static sl_code read_special(sl_slots *slots, const json_t *specials, const char *name, int32_t type,
+                            sl_status *st) {
+    const json_t *ids = json_object_get(json_object_get(specials, name), "ids");
+    if (!json_is_array(ids))
+        return sl_fail(st, SL_INVALID_INPUT, "'special_tokens' has no ids for '%s'", name);
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        sl_slot slot = {sl_json_index(json_array_get(ids, i)), type};
+        if (slot.id < 0)
+            return sl_fail(st, SL_INVALID_INPUT, "the ids of '%s' must be whole numbers from 0 up",
+                           name);
+        if (!sl_array_push(slots, slot)) return sl_no_memory(st);
+    }
+    return SL_OK;
+}
+
+static sl_code read_slots(sl_slots *slots, const json_t *list, const json_t *specials, int texts,
+                          sl_status *st) {
+    int seen[2] = {0};
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *special = json_object_get(json_array_get(list, i), "SpecialToken");
+        const json_t *piece =
+            special ? special : json_object_get(json_array_get(list, i), "Sequence");
+        const char *name = sl_json_text(piece, "id", "");
+        int32_t type = sl_json_index(json_object_get(piece, "type_id"));
+        bool second = strcmp(name, "B") == 0;
+        if (type < 0 || !(special || second || strcmp(name, "A") == 0))
+            return sl_fail(
+                st, SL_INVALID_INPUT,
+                "piece %zu must be a SpecialToken or the Sequence A or B, with a type_id", i + 1);
+        if (special) {
+            SL_TRY(read_special(slots, specials, name, type, st));
+            continue;
+        }
+        seen[second]++;
+        sl_slot slot = {second ? SL_SECOND_TEXT : SL_FIRST_TEXT, type};
+        if (!sl_array_push(slots, slot)) return sl_no_memory(st);
+    }
+    if (seen[0] == 1 && seen[1] == texts - 1) return SL_OK;
+    return sl_fail(st, SL_INVALID_INPUT, "expected %s",
+                   texts == 1 ? "the Sequence A once, and no B"
+                              : "the Sequences A and B once each");
+}
+
+static sl_code read_template(sl_template *t, const json_t *json, sl_status *st) {
+    const json_t *specials = json_object_get(json, "special_tokens");
+    if (read_slots(&t->single, json_object_get(json, "single"), specials, 1, st) != SL_OK)
+        return sl_context(st, "the template 'single'");
+    if (read_slots(&t->pair, json_object_get(json, "pair"), specials, 2, st) != SL_OK)
+        return sl_context(st, "the template 'pair'");
+    return SL_OK;
+}
+
+static const struct {
+    const char *type;
+    sl_code (*read)(sl_template *template, const json_t *json, sl_status *st);
+} kinds[] = {
+    {"BertProcessing", read_bert},
+    {"RobertaProcessing", read_roberta},
+    {"TemplateProcessing", read_template},
+};
+
+sl_code sl_template_init(sl_template *template, const json_t *json, sl_status *st) {
+    *template = (sl_template){0};
+    if (!json || json_is_null(json)) {
+        bool done =
+            spell(&template->single, "A", "0", 0, 0) && spell(&template->pair, "AB", "01", 0, 0);
+        return done ? SL_OK : sl_no_memory(st);
+    }
+    const __typeof__(kinds[0]) *kind =
+        sl_step_find(kinds, "post_processor", sl_json_text(json, "type", NULL), st);
+    return kind ? kind->read(template, json, st) : SL_UNSUPPORTED;
+}
+
+void sl_template_deinit(sl_template *template) {
+    sl_free(template->single.items);
+    sl_free(template->pair.items);
+}
