@@ -1,1 +1,1 @@
-sources += files()
+sources += files('build.c', 'embedding.c', 'folder.c', 'layout.c')

@@ -1,0 +1,42 @@
+/* What the parts of the folder loader share while they add nodes. */
+#pragma once
+
+#include "io/model/folder.h"
+#include "io/model/layout.h"
+#include "io/onnx/import.h"
+
+typedef struct {
+    sl_graph *graph;
+    const sl_model_use *use;
+    const sl_model_settings *settings;
+    sl_folder folder;
+    sl_folder_layout layout;
+    const sl_onnx_ports *ports;
+    sl_node *tokenize;
+    sl_value **results; /* one for each of the ONNX model's outputs */
+} sl_model_build;
+
+/* An attribute to set. A list of them ends with a zeroed one. */
+typedef struct {
+    const char *name;
+    int64_t integer;
+    const char *text; /* lives as long as the graph */
+} sl_model_attr;
+
+/* Appends a node and gives its first output. It gives NULL after reporting a problem, and also if
+ * any input is NULL, so a chain of calls needs one check, at its end. `attrs` may be NULL. */
+sl_value *sl_model_add(const sl_model_build *build, const sl_op *op, const char *name,
+                       sl_value *const inputs[], int input_count, const sl_model_attr attrs[]);
+/* The value itself if it has that type, else a cast of it. */
+sl_value *sl_model_cast(const sl_model_build *build, sl_value *value, const char *name,
+                        sl_dtype dtype);
+/* The value for one of the ONNX model's inputs, from the tokenizer; NULL after reporting. */
+sl_value *sl_model_feed(const sl_model_build *build, const sl_onnx_input *input);
+
+/* What turns one of the ONNX model's outputs into the folder's. Each head is one file. */
+typedef struct {
+    int (*find)(const sl_model_build *build); /* the index of the output that it reads, or -1 */
+    sl_code (*add)(const sl_model_build *build, sl_value *result, sl_model_outputs *out_outputs);
+} sl_model_head;
+
+extern const sl_model_head sl_embedding_head;

@@ -1,0 +1,134 @@
+#include "io/model/folder.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "engine/alloc.h"
+#include "engine/log.h"
+#include "io/hub/hub.h"
+#include "io/model/build.h"
+#include "nodes/text/ops.h"
+
+/* The first that finds its output is used. */
+static const sl_model_head *const heads[] = {
+    &sl_embedding_head,
+};
+
+static sl_code locate(sl_model_build *build) {
+    sl_folder *folder = &build->folder;
+    if (strncmp(folder->path, "hf:", 3) != 0) return SL_OK;
+    sl_status st;
+    char *cached;
+    if (sl_hub_fetch(folder->path + 3, false, build->settings->progress, &cached, &st) != SL_OK)
+        return sl_problem(folder->problems, folder->place, "%s", st.text);
+    const char *path = sl_region_format(folder->region, "%s", cached);
+    sl_free(cached);
+    if (!path) return sl_folder_no_memory(folder);
+    folder->path = path;
+    return SL_OK;
+}
+
+static sl_code add_tokenizer(sl_model_build *build) {
+    sl_value *texts[] = {build->use->text, build->use->text_pair};
+    if (!texts[0]) return sl_folder_problem(&build->folder, "%s", "the model needs a text input");
+    sl_model_attr attrs[] = {
+        {"tokenizer", .text = build->layout.tokenizer},
+        {"max_tokens", build->layout.max_tokens},
+        {"lowercase", build->layout.lowercase},
+        {0},
+    };
+    sl_value *ids =
+        sl_model_add(build, &sl_op_tokenize, "tokenize", texts, texts[1] ? 2 : 1, attrs);
+    if (!ids) return SL_INVALID_INPUT;
+    build->tokenize = ids->producer;
+    return SL_OK;
+}
+
+static sl_code add_onnx(sl_model_build *build, sl_onnx *model) {
+    const sl_onnx_ports *ports = build->ports = sl_onnx_ports_of(model);
+    size_t count = (size_t)ports->input_count + (size_t)ports->output_count;
+    sl_value **inputs = sl_region_alloc(build->folder.region, count, sizeof(sl_value *));
+    if (!inputs) return sl_folder_no_memory(&build->folder);
+    build->results = inputs + ports->input_count;
+
+    bool fed = true;
+    for (int i = 0; i < ports->input_count; i++) {
+        inputs[i] = sl_model_feed(build, &ports->inputs[i]);
+        fed = fed && inputs[i];
+    }
+    if (!fed) return SL_INVALID_INPUT;
+    sl_onnx_site site = {build->use->prefix, build->use->group, build->use->place};
+    return sl_onnx_inline(model, build->graph, inputs, &site, build->results,
+                          build->folder.problems);
+}
+
+static sl_code add_head(const sl_model_build *build, sl_model_outputs *out_outputs) {
+    for (size_t i = 0; i < SL_COUNT_OF(heads); i++) {
+        int found = heads[i]->find(build);
+        if (found >= 0) return heads[i]->add(build, build->results[found], out_outputs);
+    }
+    char names[160] = "";
+    for (int i = 0; i < build->ports->output_count; i++) {
+        size_t used = strlen(names);
+        snprintf(names + used, sizeof names - used, "%s'%s'", i ? ", " : "",
+                 build->ports->outputs[i]);
+    }
+    return sl_folder_problem(
+        &build->folder,
+        "the model outputs %s but no hidden states to pool; a folder must hold an "
+        "embedding model. Run a classifier or reranker from a pipeline file, with a "
+        "tokenize and an onnx node",
+        names);
+}
+
+static void mark_padding(const sl_model_build *build, const sl_onnx *model) {
+    if (sl_onnx_find_input(model, "attention_mask") < 0) {
+        sl_log(SL_LOG_WARNING,
+               "%s takes no attention_mask, so padding a text to the length of others may change "
+               "its answer",
+               build->layout.onnx);
+        return;
+    }
+    for (sl_node *node = build->tokenize; node; node = node->next) node->ignores_padding = true;
+}
+
+sl_code sl_model_inline(sl_graph *graph, const sl_model_use *use, const sl_model_settings *settings,
+                        sl_model_outputs *out_outputs, sl_problems *problems) {
+    sl_model_build build = {
+        graph, use, settings, {use->source, use->place, problems, &graph->region}};
+    SL_TRY(locate(&build));
+    SL_TRY(sl_folder_read_layout(&build.folder, &build.layout));
+    SL_TRY(add_tokenizer(&build));
+    sl_onnx *model = sl_onnx_open(build.layout.onnx, use->place, problems);
+    if (!model) return SL_INVALID_INPUT;
+    sl_code code = add_onnx(&build, model);
+    if (code == SL_OK) code = add_head(&build, out_outputs);
+    if (code == SL_OK) mark_padding(&build, model);
+    sl_onnx_close(model);
+    return code;
+}
+
+static sl_code fill_graph(sl_graph *graph, const char *source, const sl_model_settings *settings,
+                          sl_problems *problems) {
+    const sl_folder named = {source, .problems = problems};
+    if (!graph) return sl_folder_no_memory(&named);
+    sl_tensor texts = sl_tensor_shaped(SL_STRING, 1, &graph->rows);
+    sl_model_use use = {source};
+    use.text = sl_graph_input(graph, "text", &texts, false);
+    use.text_pair = sl_graph_input(graph, "text_pair", &texts, true);
+    if (!use.text || !use.text_pair) return sl_folder_no_memory(&named);
+    sl_model_outputs outputs = {0};
+    SL_TRY(sl_model_inline(graph, &use, settings, &outputs, problems));
+    for (size_t i = 0; i < outputs.count; i++)
+        if (!sl_graph_output(graph, outputs.items[i].name, outputs.items[i].value))
+            return sl_folder_no_memory(&named);
+    return SL_OK;
+}
+
+sl_graph *sl_model_load(const char *source, const char *name, const sl_model_settings *settings,
+                        sl_problems *problems) {
+    sl_graph *graph = sl_graph_create(name);
+    if (fill_graph(graph, source, settings, problems) == SL_OK) return graph;
+    sl_graph_destroy(graph);
+    return NULL;
+}

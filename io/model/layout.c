@@ -1,0 +1,111 @@
+#include "io/model/layout.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "engine/log.h"
+
+enum { USUAL_MAX_TOKENS = 512 };
+
+/* The path of the first of these files that the folder has, else NULL. */
+static sl_code find_file(const sl_folder *folder, const char *const names[],
+                         const char **out_path) {
+    for (*out_path = NULL; *names && !*out_path; names++) {
+        const char *path = sl_region_format(folder->region, "%s/%s", folder->path, *names);
+        if (!path) return sl_folder_no_memory(folder);
+        struct stat info;
+        if (stat(path, &info) == 0) *out_path = path;
+    }
+    return SL_OK;
+}
+
+sl_code sl_folder_read_json(const sl_folder *folder, const char *name, bool required,
+                            json_t **out_json) {
+    *out_json = NULL;
+    const char *path;
+    SL_TRY(find_file(folder, (const char *const[]){name, NULL}, &path));
+    if (!path) return required ? sl_folder_problem(folder, "%s is missing", name) : SL_OK;
+    sl_status st;
+    if (sl_json_read(path, out_json, &st) == SL_OK) return SL_OK;
+    return sl_problem(folder->problems, folder->place, "%s", st.text);
+}
+
+static sl_code find_tokenizer(const sl_folder *folder, const char **out_path) {
+    SL_TRY(find_file(folder, (const char *const[]){"tokenizer.json", NULL}, out_path));
+    if (*out_path) return SL_OK;
+    return sl_folder_problem(
+        folder, "tokenizer.json is missing; %s writes one",
+        "transformers' AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)");
+}
+
+static sl_code find_onnx(const sl_folder *folder, const char **out_path) {
+    static const char *const others[] = {"model.safetensors", "model.safetensors.index.json",
+                                         "pytorch_model.bin", NULL};
+    SL_TRY(
+        find_file(folder, (const char *const[]){"model.onnx", "onnx/model.onnx", NULL}, out_path));
+    if (*out_path) return SL_OK;
+    const char *other;
+    SL_TRY(find_file(folder, others, &other));
+    if (!other) return sl_folder_problem(folder, "%s is missing", "model.onnx or onnx/model.onnx");
+    return sl_folder_problem(folder,
+                             "there is a %s but no model.onnx or onnx/model.onnx; export one with: "
+                             "optimum-cli export onnx --model '%s' '%s/onnx'",
+                             strrchr(other, '/') + 1, folder->path, folder->path);
+}
+
+/* These families number positions from one past the padding token's id. */
+static int64_t first_position(const json_t *config) {
+    static const char *const types[] = {"camembert", "mpnet", "roberta", "xlm-roberta"};
+    int32_t pad_id = sl_json_index(json_object_get(config, "pad_token_id"));
+    for (size_t i = 0; i < SL_COUNT_OF(types); i++)
+        if (strcmp(sl_json_text(config, "model_type", ""), types[i]) == 0)
+            return (int64_t)(pad_id < 0 ? 1 : pad_id) + 1;
+    return 0;
+}
+
+/* INT64_MAX where there is none. Transformers writes 1e30 to say so. */
+static int64_t length_in(const json_t *json, const char *key) {
+    int32_t length = sl_json_index(json_object_get(json, key));
+    return length > 0 ? length : INT64_MAX;
+}
+
+static int64_t max_tokens(const sl_folder *folder, const json_t *config,
+                          const json_t *tokenizer_config, const json_t *sentence_config) {
+    int64_t length = length_in(sentence_config, "max_seq_length");
+    if (length == INT64_MAX) length = length_in(tokenizer_config, "model_max_length");
+    int64_t positions = length_in(config, "max_position_embeddings");
+    if (positions != INT64_MAX) length = SL_MIN(length, positions - first_position(config));
+    if (length != INT64_MAX) return length;
+    sl_log(SL_LOG_WARNING,
+           "%s: no file gives the model's length; cutting texts at %d tokens is a guess. Set "
+           "max_seq_length in sentence_bert_config.json",
+           folder->path, USUAL_MAX_TOKENS);
+    return USUAL_MAX_TOKENS;
+}
+
+sl_code sl_folder_read_layout(const sl_folder *folder, sl_folder_layout *out_layout) {
+    struct stat info;
+    if (stat(folder->path, &info) != 0)
+        return sl_folder_problem(folder, "cannot open the model folder: %s", strerror(errno));
+    if (!S_ISDIR(info.st_mode))
+        return sl_folder_problem(folder, "%s", "this is a file; expected a model folder");
+
+    json_t *config, *tokenizer_config, *sentence_config;
+    bool failed = find_tokenizer(folder, &out_layout->tokenizer) != SL_OK;
+    failed |= find_onnx(folder, &out_layout->onnx) != SL_OK;
+    failed |= sl_folder_read_json(folder, "config.json", true, &config) != SL_OK;
+    failed |=
+        sl_folder_read_json(folder, "tokenizer_config.json", false, &tokenizer_config) != SL_OK;
+    failed |=
+        sl_folder_read_json(folder, "sentence_bert_config.json", false, &sentence_config) != SL_OK;
+    if (!failed) {
+        out_layout->max_tokens = max_tokens(folder, config, tokenizer_config, sentence_config);
+        out_layout->first_position = first_position(config);
+        out_layout->lowercase = sl_json_flag(sentence_config, "do_lower_case", false);
+    }
+    json_decref(config);
+    json_decref(tokenizer_config);
+    json_decref(sentence_config);
+    return failed ? SL_INVALID_INPUT : SL_OK;
+}
