@@ -21,12 +21,11 @@ static const sl_attribute attributes[] = {
     {0},
 };
 
-/* Where the node does not say, this answers 1 and leaves it to retype or reshape to say why. */
 static int count_outputs(const sl_node *node) {
     int64_t count = node->attr[PARTS].integer;
     const sl_value *sizes = node->in_count > SIZES ? node->in[SIZES] : NULL;
     if (sizes && sizes->tensor.rank == 1) count = sizes->tensor.shape[0];
-    return count > 0 ? (int)SL_MIN(count, INT_MAX) : 1;
+    return count > 0 ? (int)SL_MIN(count, INT_MAX) : 0;
 }
 
 static sl_code retype(sl_call *call) {
@@ -35,8 +34,8 @@ static sl_code retype(sl_call *call) {
         return sl_fail(call->st, SL_INVALID_INPUT, "give either 'parts' or 'sizes', not both");
     if (parts->given && parts->integer != call->out_count)
         return sl_fail(call->st, SL_INVALID_INPUT,
-                       "'parts' is %" PRId64 "; expected the number of outputs, at least 1",
-                       parts->integer);
+                       "'parts' is %" PRId64 ", but the node has %d outputs", parts->integer,
+                       call->out_count);
     return SL_OK;
 }
 
