@@ -137,3 +137,23 @@ SL_INLINE vf vf_scale(vf a, vf x) {
 }
 
 #endif
+
+/* Runs the statement on each vector of n elements, with `at` its start and `lanes` its length. That
+ * is a constant for all but the last, so vf_get and vf_put are masked there alone. */
+#define SL_EACH_VECTOR(at, lanes, n, ...)                                                          \
+    do {                                                                                           \
+        int64_t at = 0;                                                                            \
+        for (const int lanes = SL_LANES; (at) + SL_LANES <= (n); (at) += SL_LANES) __VA_ARGS__;    \
+        const int lanes = (int)((n) - (at));                                                       \
+        if (lanes) __VA_ARGS__;                                                                    \
+    } while (0)
+
+SL_INLINE vf vf_get(const float *from, int lanes, float rest) {
+    return lanes == SL_LANES ? vf_load(from) : vf_load_part(from, lanes, rest);
+}
+SL_INLINE void vf_put(float *to, vf v, int lanes) {
+    if (lanes == SL_LANES)
+        vf_store(to, v);
+    else
+        vf_store_part(to, v, lanes);
+}

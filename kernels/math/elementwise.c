@@ -1,0 +1,67 @@
+#include <math.h>
+
+#include "kernels/math/elementwise_list.h"
+
+static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+
+/* x times a gate that falls to 0 faster than x grows, so the limit at -inf is 0. */
+static double gated(double x, double gate) { return gate == 0 ? 0 : x * gate; }
+
+static inline __attribute__((always_inline)) double apply_unary(sl_unary function, double x) {
+    switch (function) {
+    case SL_UNARY_NEG: return -x;
+    case SL_UNARY_ABS: return fabs(x);
+    case SL_UNARY_SQRT: return sqrt(x);
+    case SL_UNARY_RECIPROCAL: return 1 / x;
+    case SL_UNARY_EXP: return exp(x);
+    case SL_UNARY_LOG: return log(x);
+    case SL_UNARY_ERF: return erf(x);
+    case SL_UNARY_TANH: return tanh(x);
+    case SL_UNARY_SIGMOID: return sigmoid(x);
+    case SL_UNARY_RELU: return x < 0 ? 0 : x;
+    case SL_UNARY_FLOOR: return floor(x);
+    case SL_UNARY_CEIL: return ceil(x);
+    case SL_UNARY_GELU: return gated(x, erfc(-x * M_SQRT1_2) / 2);
+    default: return gated(x, sigmoid(2 * sqrt(M_2_PI) * (x + 0.044715 * x * x * x)));
+    }
+}
+
+static inline __attribute__((always_inline)) double apply_binary(sl_binary function, double a,
+                                                                 double b) {
+    switch (function) {
+    case SL_BINARY_ADD: return a + b;
+    case SL_BINARY_SUB: return a - b;
+    case SL_BINARY_MUL: return a * b;
+    case SL_BINARY_DIV: return a / b;
+    case SL_BINARY_MIN: return a < b || isnan(a) ? a : b;
+    case SL_BINARY_MAX: return a > b || isnan(a) ? a : b;
+    default: return pow(a, b);
+    }
+}
+
+double sl_unary_real(sl_unary function, double x) { return apply_unary(function, x); }
+double sl_binary_real(sl_binary function, double a, double b) {
+    return apply_binary(function, a, b);
+}
+
+static inline __attribute__((always_inline)) void unary(sl_unary function, float *y, const float *x,
+                                                        int64_t n) {
+    for (int64_t i = 0; i < n; i++) y[i] = (float)apply_unary(function, x[i]);
+}
+
+static inline __attribute__((always_inline)) void
+binary(sl_binary function, float *y, const float *a, const float *b, int64_t n, sl_scalar scalar) {
+    for (int64_t i = 0; i < n; i++)
+        y[i] = (float)apply_binary(function, a[scalar == SL_SCALAR_A ? 0 : i],
+                                   b[scalar == SL_SCALAR_B ? 0 : i]);
+}
+
+static void affine(float *y, const float *x, int64_t n, sl_affine terms) {
+    for (int64_t i = 0; i < n; i++) {
+        float product = (x[i] + terms.before) * terms.factor;
+        y[i] = product + terms.after;
+    }
+}
+
+SL_DEFINE_ELEMENTWISE_KERNELS(sl_elementwise_c);
+SL_DEFINE_VARIANTS(sl_elementwise_kernels, sl_elementwise);
