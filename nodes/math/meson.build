@@ -1,1 +1,12 @@
-sources += files('ops.c')
+sources += files(
+  'arithmetic.c',
+  'broadcast.c',
+  'cast.c',
+  'cum_sum.c',
+  'elementwise.c',
+  'fold.c',
+  'logic.c',
+  'ops.c',
+  'reduce.c',
+  'unary.c',
+)

@@ -1,1 +1,2 @@
 sources += files('ops.c')
+sources += files('gelu.c', 'layer_norm.c', 'pool.c', 'softmax.c')

@@ -1,3 +1,11 @@
 #include "nodes/nn/ops.h"
 
-const sl_op *const sl_nn_ops[] = {NULL};
+/* clang-format off */
+const sl_op *const sl_nn_ops[] = {
+    &sl_op_softmax,
+    &sl_op_layer_norm,
+    &sl_op_gelu,
+    &sl_op_pool,
+    NULL,
+};
+/* clang-format on */
