@@ -13,9 +13,11 @@
 enum { TO, FROM };
 
 enum {
+    LINE_BYTES = 64,
     TILE_BYTES = 16 << 10,
     PIECE_BYTES = 256 << 10, /* of a long run: enough for memcpy to reach its full speed */
-    SQUARE_SIDE = 64,        /* the most items along a side of a transposed tile */
+    SHORTEST_SIDE = 8,       /* of a crossed tile, in items */
+    ALIASING_BYTES = 512,    /* lines a multiple of this apart compete for a few cache sets */
     THINNEST_TRANSPOSE = 4,  /* shuffling a nearly empty square costs more than plain moves */
 };
 
@@ -26,7 +28,9 @@ typedef struct {
     sl_grid planes;
     sl_walk_axis rows, columns;
     int64_t tile_rows, tile_columns;
+    const sl_copy_loops *loops;
     void (*loop)(const sl_tile *tile);
+    bool staged; /* tiles are read into a buffer first */
 } job;
 
 static int64_t pieces(int64_t size, int64_t piece) { return (size + piece - 1) / piece; }
@@ -79,12 +83,34 @@ static bool choose_rows(job *j) {
 
 static void choose_tiles(job *j, bool crossed) {
     int64_t items = SL_MAX((columns_are_a_run(j) ? PIECE_BYTES : TILE_BYTES) / j->item_bytes, 1);
-    int64_t side = SQUARE_SIDE;
-    while (side * side > items) side /= 2;
-    /* Crossed reads and writes want a square, unless there are too few rows to fill one. */
+    int64_t side = SL_MAX(LINE_BYTES / j->item_bytes * 2, SHORTEST_SIDE);
+    while (side > 1 && side * side > items) side /= 2;
+    /* Where reads and writes cross, both must cover whole cache lines. */
     int64_t width = crossed ? items / SL_MIN(side, j->rows.size) / side * side : items;
     j->tile_columns = SL_MIN(j->columns.size, width);
     j->tile_rows = SL_MIN(j->rows.size, items / j->tile_columns);
+}
+
+static void choose_loop(job *j, bool crossed, size_t element_bytes) {
+    bool transposed = crossed && j->rows.stride[FROM] == j->item_bytes &&
+                      j->columns.stride[TO] == j->item_bytes &&
+                      SL_MIN(j->rows.size, j->columns.size) >= THINNEST_TRANSPOSE;
+    bool vectors = transposed && element_bytes == 4 && j->item_bytes == 4;
+    j->loops = sl_variant_best(sl_copy_loops_variants);
+    j->loop = vectors ? j->loops->transpose : j->loops->tile;
+    j->staged = transposed && !vectors && j->item_bytes < LINE_BYTES &&
+                j->columns.stride[FROM] % ALIASING_BYTES == 0;
+}
+
+/* Reads each column in one go, so that its lines need not stay in the cache from row to row. */
+static void copy_staged(const job *j, sl_tile tile) {
+    _Alignas(LINE_BYTES) char buffer[TILE_BYTES];
+    int64_t column_bytes = tile.rows.size * j->item_bytes;
+    sl_copy_axis columns = {tile.columns.size, column_bytes, tile.columns.from};
+    j->loops->tile(&(sl_tile){buffer, tile.from, (size_t)column_bytes, {1}, columns});
+    tile.from = buffer;
+    tile.columns.from = column_bytes;
+    j->loop(&tile);
 }
 
 static void copy_tile(const job *j, const sl_walk *plane, int64_t row, int64_t column) {
@@ -100,7 +126,10 @@ static void copy_tile(const job *j, const sl_walk *plane, int64_t row, int64_t c
         tile.bytes *= (size_t)tile.columns.size;
         tile.columns.size = 1;
     }
-    j->loop(&tile);
+    if (j->staged)
+        copy_staged(j, tile);
+    else
+        j->loop(&tile);
 }
 
 static void copy_tiles(void *context, int64_t first, int64_t end, int thread) {
@@ -131,14 +160,9 @@ void sl_copy_run(const sl_copy *copy, int threads) {
         j.item_bytes *= j.columns.size;
         j.columns = sl_grid_pop(&j.planes);
     }
-    choose_tiles(&j, choose_rows(&j));
-
-    const sl_copy_loops *loops = sl_variant_best(sl_copy_loops_variants);
-    bool transposed = copy->element_bytes == 4 && j.columns.stride[TO] == 4 &&
-                      j.rows.stride[FROM] == 4 && j.item_bytes == 4 &&
-                      j.columns.stride[FROM] != 0 && !columns_are_a_run(&j) &&
-                      SL_MIN(j.rows.size, j.columns.size) >= THINNEST_TRANSPOSE;
-    j.loop = transposed ? loops->transpose : loops->tile;
+    bool crossed = choose_rows(&j);
+    choose_tiles(&j, crossed);
+    choose_loop(&j, crossed, copy->element_bytes);
 
     int64_t tiles = sl_grid_count(&j.planes) * pieces(j.rows.size, j.tile_rows) *
                     pieces(j.columns.size, j.tile_columns);

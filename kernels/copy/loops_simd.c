@@ -3,6 +3,7 @@
 
 enum {
     VECTOR = sizeof(vf),
+    SHORTEST_LOOP = 4,    /* with fewer columns, the inner loop goes down the rows */
     LONGEST_INLINE = 512, /* beyond it, memcpy repays its call */
 };
 
@@ -46,6 +47,7 @@ SL_INLINE void move_items(sl_tile t, size_t bytes, size_t step) {
     for (int64_t r = 0; r < t.rows.size; r++) {
         char *to = t.to + r * t.rows.to;
         const char *from = t.from + r * t.rows.from;
+#pragma GCC unroll 4
         for (int64_t c = 0; c < t.columns.size; c++)
             move(to + c * t.columns.to, from + c * t.columns.from, bytes, step);
     }
@@ -82,6 +84,8 @@ static void copy_tile(const sl_tile *t) {
         default: break;
         }
     }
+    sl_tile turned = {t->to, t->from, t->bytes, t->columns, t->rows};
+    if (t->columns.size < SHORTEST_LOOP && t->rows.size > t->columns.size) t = &turned;
     BY_SIZE(t->bytes, move_items, *t)
 }
 

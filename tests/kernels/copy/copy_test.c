@@ -90,8 +90,8 @@ static void copies_small_shapes_in_any_layout(void **state) {
 
 static void copies_across_tiles_and_threads(void **state) {
     (void)state;
-    const int64_t shapes[][3] = {
-        {1, 1, 300007}, {2, 301, 259}, {37, 130, 32}, {3, 2, 20011}, {9001, 5, 3}};
+    const int64_t shapes[][3] = {{1, 1, 300007}, {2, 301, 259}, {37, 130, 32}, {3, 2, 20011},
+                                 {9001, 5, 3},   {1, 150, 512}, {1, 512, 70}};
     for (size_t s = 0; s < SL_COUNT_OF(shapes); s++)
         for (int trial = 0; trial < 16; trial++) check_copy(shapes[s], 3, any_element_size());
     int64_t twos[SL_COPY_MAX_RANK];
