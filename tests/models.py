@@ -19,11 +19,17 @@ WORDS = (
     "the a an is are was my your how what where when why do does can i you it to of in on for and "
     "not card bank money account pay transfer lost new hello world cat dog quick brown fox ##ing "
     "##ed ##er ##ly ##ment"
-).split()
+)
 CHARACTERS = string.ascii_lowercase + string.digits
 VOCABULARY = list(
     dict.fromkeys(
-        [*SPECIAL_TOKENS, *string.punctuation, *CHARACTERS, *(f"##{c}" for c in CHARACTERS), *WORDS]
+        [
+            *SPECIAL_TOKENS,
+            *string.punctuation,
+            *CHARACTERS,
+            *(f"##{c}" for c in CHARACTERS),
+            *WORDS.split(),
+        ]
     )
 )
 
