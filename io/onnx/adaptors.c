@@ -1,0 +1,144 @@
+/* The ONNX operators that are not simply one of ours, and the choice of a translation. */
+#include <string.h>
+
+#include "io/onnx/step.h"
+#include "nodes/math/ops.h"
+#include "nodes/nn/ops.h"
+#include "nodes/registry.h"
+#include "nodes/tensor/ops.h"
+
+static void constant(sl_onnx_step *step) {
+    static const char *const forms[] = {"value",         "value_float", "value_floats",
+                                        "value_int",     "value_ints",  "value_string",
+                                        "value_strings", "sparse_value"};
+    const Onnx__AttributeProto *given = NULL;
+    for (size_t i = 0; !given && i < SL_COUNT_OF(forms); i++) given = sl_onnx_take(step, forms[i]);
+    if (!given || step->attribute_count > 1)
+        sl_onnx_refuse(step, SL_INVALID_INPUT, "expected exactly one attribute, with the value");
+    else if (sl_onnx_expect(step, 0, 0))
+        step->out[0] = sl_onnx_constant(step, given);
+}
+
+static void identity(sl_onnx_step *step) {
+    if (sl_onnx_expect(step, 1, 1)) step->out[0] = step->in[0];
+}
+
+static void dropout(sl_onnx_step *step) {
+    if (!sl_onnx_expect(step, 1, 3)) return;
+    const sl_value *training = sl_onnx_operand(step, 2);
+    if (training &&
+        (!sl_value_constant(training) || training->tensor.dtype != SL_BOOL ||
+         sl_tensor_count(&training->tensor) != 1 || sl_tensor_integer(&training->tensor, 0)))
+        sl_onnx_refuse(step, SL_UNSUPPORTED, "training_mode must be the constant false");
+    step->out[0] = step->in[0];
+}
+
+/* Before opset 13 it works on all axes from `axis` on, as if they were one. */
+static void softmax(sl_onnx_step *step) {
+    bool log = strcmp(step->type, "LogSoftmax") == 0, coerces = step->opset < 13;
+    int64_t axis = sl_onnx_take_integer(step, "axis", coerces ? 1 : -1);
+    if (!sl_onnx_expect(step, 1, 1)) return;
+    sl_value *x = step->in[0];
+    int rank = x->tensor.rank;
+    bool in_range = rank == SL_UNKNOWN_RANK || (axis >= -rank && axis < rank);
+    bool last = axis == -1 || (rank != SL_UNKNOWN_RANK && axis == rank - 1);
+    if (!coerces || last || !in_range) {
+        step->out[0] =
+            sl_onnx_emit(step, NULL, &sl_op_softmax, SL_ONNX_OF(x),
+                         SL_ONNX_SET({"axis", {.integer = axis}}, {"log", {.integer = log}}));
+        return;
+    }
+    sl_value *shape = sl_onnx_emit(step, "shape", &sl_op_shape, SL_ONNX_OF(x), NULL);
+    x = sl_onnx_emit(step, "matrix", &sl_op_flatten, SL_ONNX_OF(x),
+                     SL_ONNX_SET({"axis", {.integer = axis}}));
+    x = sl_onnx_emit(step, NULL, &sl_op_softmax, SL_ONNX_OF(x),
+                     SL_ONNX_SET({"log", {.integer = log}}));
+    step->out[0] = sl_onnx_emit(step, "restore", &sl_op_reshape, SL_ONNX_OF(x, shape),
+                                SL_ONNX_SET({"allowzero", {.integer = true}}));
+}
+
+/* Swaps the last two axes if the attribute says so. */
+static sl_value *transposed(sl_onnx_step *step, const char *attribute, sl_value *x) {
+    int rank = x->tensor.rank == SL_UNKNOWN_RANK ? 2 : x->tensor.rank;
+    if (!sl_onnx_take_integer(step, attribute, 0) || rank < 2) return x;
+    int64_t perm[SL_MAX_RANK];
+    for (int i = 0; i < rank; i++) perm[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
+    return sl_onnx_emit(step, attribute, &sl_op_transpose, SL_ONNX_OF(x),
+                        SL_ONNX_SET({"perm", {.integers = perm, .count = rank}}));
+}
+
+static sl_value *scaled(sl_onnx_step *step, const char *part, sl_value *x, double factor) {
+    if (factor == 1) return x;
+    return sl_onnx_emit(step, part, &sl_op_scale, SL_ONNX_OF(x),
+                        SL_ONNX_SET({"factor", {.real = factor}}));
+}
+
+static void gemm(sl_onnx_step *step) {
+    double alpha = sl_onnx_take_real(step, "alpha", 1), beta = sl_onnx_take_real(step, "beta", 1);
+    if (!sl_onnx_expect(step, 2, 3)) return;
+    int rank = step->in[1]->tensor.rank;
+    if (rank != 2 && rank != SL_UNKNOWN_RANK)
+        sl_onnx_refuse(step, SL_INVALID_INPUT, "B has rank %d; expected a matrix", rank);
+    sl_value *a = transposed(step, "transA", step->in[0]);
+    sl_value *b = transposed(step, "transB", step->in[1]);
+    sl_value *y = sl_onnx_emit(step, NULL, sl_op_named("matmul"), SL_ONNX_OF(a, b), NULL);
+    y = scaled(step, "alpha", y, alpha);
+    sl_value *c = beta == 0 ? NULL : sl_onnx_operand(step, 2);
+    if (c) c = scaled(step, "beta", c, beta);
+    step->out[0] = c ? sl_onnx_emit(step, "add", &sl_op_add, SL_ONNX_OF(y, c), NULL) : y;
+}
+
+typedef struct {
+    const char *type;
+    void (*adapt)(sl_onnx_step *step); /* NULL where only attributes are in the way */
+    const char *ignored[2];            /* attributes that change nothing for the types we have */
+} adaptor;
+
+static const adaptor adaptors[] = {
+    {"Attention", sl_onnx_attention, {"qk_matmul_output_mode", "softmax_precision"}},
+    {"Cast", NULL, {"saturate", "round_mode"}},
+    {"CastLike", NULL, {"saturate", "round_mode"}},
+    {"Constant", constant},
+    {"Dropout", dropout, {"ratio", "seed"}},
+    {"Gemm", gemm},
+    {"Identity", identity},
+    {"LayerNormalization", NULL, {"stash_type"}},
+    {"LogSoftmax", softmax},
+    {"Range", NULL, {"stash_type"}},
+    {"Softmax", softmax},
+};
+
+static const adaptor *adaptor_for(const char *type) {
+    static const adaptor none;
+    for (size_t i = 0; i < SL_COUNT_OF(adaptors); i++)
+        if (strcmp(adaptors[i].type, type) == 0) return &adaptors[i];
+    return &none;
+}
+
+bool sl_onnx_supported(const char *type) {
+    return adaptor_for(type)->adapt || sl_op_for_onnx(type);
+}
+
+static void check_attributes_used(sl_onnx_step *step) {
+    for (int i = 0; i < step->attribute_count; i++) {
+        const char *name = step->attributes[i].name;
+        if (step->attributes[i].used) continue;
+        for (int earlier = 0; earlier < i; earlier++)
+            if (strcmp(step->attributes[earlier].name, name) == 0)
+                sl_onnx_refuse(step, SL_INVALID_INPUT, "attribute '%s' is given twice", name);
+        sl_onnx_refuse(step, SL_UNSUPPORTED, "attribute '%s' is not supported", name);
+        return;
+    }
+}
+
+sl_code sl_onnx_translate(sl_onnx_step *step) {
+    const adaptor *with = adaptor_for(step->type);
+    for (size_t i = 0; i < SL_COUNT_OF(with->ignored) && with->ignored[i]; i++)
+        sl_onnx_take(step, with->ignored[i]);
+    if (with->adapt)
+        with->adapt(step);
+    else
+        sl_onnx_emit_as(step, sl_op_for_onnx(step->type), NULL);
+    check_attributes_used(step);
+    return step->st.code;
+}
