@@ -50,4 +50,5 @@ core = declare_dependency(
   dependencies: libraries)
 
 subdir('cli')
+subdir('bench')
 subdir('tests')

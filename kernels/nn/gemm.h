@@ -65,7 +65,8 @@ struct sl_gemm_backend {
     sl_code (*apply)(const sl_gemm_weights *weights, const sl_gemm_rows *rows, sl_status *st);
 };
 
-/* With ours, a row's result is the same to the bit whatever rows and threads it is computed with. */
+/* With ours, a row's result is the same to the bit whatever rows and threads it is computed with.
+ */
 extern const sl_gemm_backend sl_gemm_backend_own, sl_gemm_backend_dnnl;
 extern const sl_gemm_backend *const sl_gemm_backends[]; /* ends with NULL */
 
@@ -109,7 +110,7 @@ typedef struct {
 } sl_gemm_product;
 
 /* Enough for any way and any strides; under 1 MiB a thread. */
-size_t sl_gemm_scratch_bytes(int64_t m, int64_t k, int64_t n, int threads);
+size_t sl_gemm_scratch_bytes(const sl_gemm_kernels *kernels, int64_t m, int64_t k, int threads);
 
 /* One way to compute a product. Ways agree up to rounding. */
 typedef struct {

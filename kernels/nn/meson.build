@@ -1,1 +1,2 @@
-sources += files()
+sources += files('gemm.c', 'gemm_dnnl.c', 'gemm_kernels.c', 'gemm_own.c', 'onednn.c')
+simd_sources += files('gemm_kernels_simd.c')

@@ -6,6 +6,8 @@ const sl_op *const sl_nn_ops[] = {
     &sl_op_layer_norm,
     &sl_op_gelu,
     &sl_op_pool,
+    &sl_op_matmul,
+    &sl_op_linear,
     NULL,
 };
 /* clang-format on */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/op.h"
+#include "kernels/nn/gemm.h"
 
 extern const sl_op *const sl_nn_ops[]; /* ends with NULL */
 
@@ -9,6 +10,8 @@ extern const sl_op sl_op_softmax;
 extern const sl_op sl_op_layer_norm;
 extern const sl_op sl_op_gelu;
 extern const sl_op sl_op_pool;
+extern const sl_op sl_op_matmul;
+extern const sl_op sl_op_linear;
 
 /* Indices into the attributes of these operators' nodes, and into their choices. */
 enum { SL_SOFTMAX_AXIS, SL_SOFTMAX_LOG };
@@ -16,3 +19,8 @@ enum { SL_LAYER_NORM_AXIS, SL_LAYER_NORM_EPSILON };
 enum { SL_GELU_APPROXIMATE }; /* 0 for none, 1 for tanh */
 enum { SL_POOL_MODE, SL_POOL_NORMALIZE };
 enum { SL_POOL_MEAN, SL_POOL_CLS };
+enum { SL_MATMUL_FLATTEN };
+enum { SL_LINEAR_ALPHA, SL_LINEAR_TRANSPOSED, SL_LINEAR_ACTIVATION }; /* an sl_activation */
+
+/* The operands of `linear`. The bias is [n], and the residual has the output's shape. */
+enum { SL_LINEAR_X, SL_LINEAR_WEIGHT, SL_LINEAR_BIAS, SL_LINEAR_RESIDUAL };

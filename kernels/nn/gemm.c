@@ -1,0 +1,89 @@
+/* The tables of backends and ways, and the rules that choose among them. */
+#include "kernels/nn/gemm.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/alloc.h"
+#include "engine/log.h"
+#include "kernels/cpu.h"
+
+const sl_gemm_backend *const sl_gemm_backends[] = {
+    &sl_gemm_backend_own,
+    &sl_gemm_backend_dnnl,
+    NULL,
+};
+
+const sl_gemm_way *const sl_gemm_ways[] = {
+    &sl_gemm_way_own,
+    &sl_gemm_way_dnnl,
+    NULL,
+};
+
+static const sl_gemm_backend *best_backend;
+
+/* bench/gemm.c compares them. Without vector kernels of ours, oneDNN's are the only fast ones. */
+static void choose_backend(void) {
+    best_backend = sl_cpu_features() ? &sl_gemm_backend_own : &sl_gemm_backend_dnnl;
+    const char *name = getenv("SLUICE_GEMM");
+    if (!name || !*name) return;
+    for (const sl_gemm_backend *const *backend = sl_gemm_backends; *backend; backend++) {
+        if (strcmp(name, (*backend)->name) != 0) continue;
+        best_backend = *backend;
+        return;
+    }
+    sl_log(SL_LOG_WARNING, "SLUICE_GEMM is '%s', not own or dnnl; ignoring it", name);
+}
+
+const sl_gemm_backend *sl_gemm_best_backend(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, choose_backend);
+    return best_backend;
+}
+
+const sl_gemm_way *sl_gemm_best_way(const sl_gemm_product *product) {
+    /* A call into oneDNN costs as much as a small product. */
+    bool large = (double)product->m * (double)product->k * (double)product->n >= 32 * 32 * 32;
+    bool wanted = large && sl_gemm_best_backend() == &sl_gemm_backend_dnnl;
+    return wanted && sl_gemm_way_dnnl.accepts(product) ? &sl_gemm_way_dnnl : &sl_gemm_way_own;
+}
+
+sl_code sl_gemm_weights_create(const sl_gemm_backend *backend, const sl_gemm_kernels *kernels,
+                               sl_matrix from, int64_t k, int64_t n, sl_gemm_weights **out_weights,
+                               sl_status *st) {
+    sl_gemm_weights *weights = sl_alloc(sizeof *weights);
+    if (!weights) return sl_no_memory(st);
+    if (k == 0 || n == 0) backend = &sl_gemm_backend_own; /* no other need take an empty matrix */
+    *weights = (sl_gemm_weights){.backend = backend, .kernels = kernels, .k = k, .n = n};
+    sl_code code = backend->pack(weights, from, st);
+    if (code == SL_OK)
+        *out_weights = weights;
+    else
+        sl_gemm_weights_destroy(weights);
+    return code;
+}
+
+void sl_gemm_weights_destroy(sl_gemm_weights *weights) {
+    if (weights) sl_buffer_release(weights->buffer);
+    sl_free(weights);
+}
+
+sl_code sl_gemm_apply(const sl_gemm_weights *weights, const sl_gemm_rows *rows, sl_status *st) {
+    return weights->backend->apply(weights, rows, st);
+}
+
+int64_t sl_gemm_batch_count(const sl_gemm_batch *batch) {
+    return sl_dim_product(NULL, batch->shape, batch->rank);
+}
+
+void sl_gemm_batch_offsets(const sl_gemm_batch *batch, int64_t index, int64_t *out_a,
+                           int64_t *out_b) {
+    *out_a = *out_b = 0;
+    for (int axis = batch->rank - 1; axis >= 0; axis--) {
+        int64_t at = index % batch->shape[axis];
+        index /= batch->shape[axis];
+        *out_a += at * batch->a_strides[axis];
+        *out_b += at * batch->b_strides[axis];
+    }
+}

@@ -1,0 +1,53 @@
+/* The inner loops of the matrix products, for one instruction set. */
+#pragma once
+
+#include "kernels/cpu.h"
+#include "kernels/nn/gemm.h"
+
+enum { SL_GEMM_OVERREAD = 16 }; /* floats in the widest vector */
+
+/* Some rows of A times some rows of one panel of B. */
+typedef struct {
+    int64_t rows, depth; /* rows is at least 1 */
+    int width;           /* 1 to panel_width */
+    const float *a;
+    const float *b; /* its rows are read in whole vectors; what lies past `width` has no effect */
+    float *c;
+    int64_t a_stride, b_stride, c_stride;
+    /* C holds the sums over earlier rows of B. They go on in the same order, so where a panel is
+     * cut into blocks does not change the result. */
+    bool resume;
+    const sl_epilogue *epilogue; /* starting at C's corner; NULL while more rows of B follow */
+    const float *ahead;          /* memory to bring into the cache meanwhile */
+    int64_t ahead_count;
+} sl_gemm_block;
+
+struct sl_gemm_kernels {
+    int lanes, panel_width;
+    /* The most rows and columns of A that should stay in the L2 cache while panels pass by. */
+    int block_rows, block_depth;
+    void (*multiply)(const sl_gemm_block *block);
+    /* Copies [rows, columns]. Where to_stride leaves room, zeros fill each row's last vector. */
+    void (*pack)(float *to, int64_t to_stride, sl_matrix from, int64_t rows, int64_t columns);
+    /* Applies an epilogue, in place, to a product that was computed without it. */
+    void (*finish)(float *c, int64_t c_stride, int64_t rows, int64_t columns,
+                   const sl_epilogue *epilogue);
+};
+
+extern const sl_gemm_kernels sl_gemm_c;
+extern const sl_variant sl_gemm_variants[];
+
+static inline sl_matrix sl_matrix_from(sl_matrix matrix, int64_t row, int64_t column) {
+    matrix.data += row * matrix.row_stride + column * matrix.column_stride;
+    return matrix;
+}
+
+static inline sl_epilogue sl_epilogue_from(sl_epilogue epilogue, int64_t row, int64_t column) {
+    if (epilogue.bias) epilogue.bias += column;
+    if (epilogue.residual) epilogue.residual += row * epilogue.residual_stride + column;
+    return epilogue;
+}
+
+static inline int64_t sl_gemm_parts(int64_t total, int64_t part) {
+    return (total + part - 1) / part;
+}
