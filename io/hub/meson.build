@@ -1,1 +1,9 @@
-sources += files()
+sources += files(
+  'cache.c',
+  'client.c',
+  'download.c',
+  'hub.c',
+  'needs.c',
+  'progress.c',
+)
+libraries += [dependency('libcurl'), dependency('libcrypto')]

@@ -1,0 +1,11 @@
+/* Which files of a repository loading reads. */
+#pragma once
+
+#include "io/hub/cache.h"
+
+/* Puts a file in the snapshot, or learns that the repository has none of that name. */
+typedef sl_code sl_hub_provide(void *context, const char *file, bool *out_present, sl_status *st);
+
+/* Asks for each file in turn, since some name others. Fails if a required one is absent. */
+sl_code sl_hub_gather(const sl_hub_cache *cache, sl_hub_provide *provide, void *context,
+                      sl_status *st);
