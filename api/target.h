@@ -1,6 +1,8 @@
 /* From a TARGET, as the command line names it, to a plan. */
 #pragma once
 
+#include <stdio.h>
+
 #include "engine/plan.h"
 
 /* Zeroed settings are the defaults. */
@@ -18,3 +20,6 @@ sl_graph *sl_target_load(const char *target, const sl_target_settings *settings,
                          sl_problems *problems);
 sl_plan *sl_target_plan(const char *target, const sl_target_settings *settings,
                         sl_problems *problems);
+/* Prints a pipeline file that equals the target in any folder and environment. */
+sl_code sl_target_write_yaml(const char *target, const sl_target_settings *settings, FILE *out,
+                             sl_problems *problems);

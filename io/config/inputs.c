@@ -1,0 +1,87 @@
+#include <ctype.h>
+#include <string.h>
+
+#include "io/config/loader.h"
+
+enum { DTYPE, SHAPE, OPTIONAL, KEY_COUNT };
+static const char *const keys[KEY_COUNT] = {"dtype", "shape", "optional"};
+
+bool sl_config_is_symbol(const char *text) {
+    if (!*text || isdigit((unsigned char)*text)) return false;
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        if (!isalnum(*c) && *c != '_' && *c < 0x80) return false;
+    return true;
+}
+
+static const char *symbol_of(const sl_yaml *size) {
+    return size->kind == SL_YAML_SCALAR && sl_config_is_symbol(size->text) ? size->text : NULL;
+}
+
+/* A name that stands first in any shape means the rows wherever else it stands. */
+static bool find_row_names(sl_loader *loader, const sl_yaml *section, sl_map *out_names) {
+    SL_EACH_ITEM(entry, section) {
+        const sl_yaml *shape = sl_yaml_find(entry, keys[SHAPE]);
+        const char *name = shape && shape->count > 0 ? symbol_of(&shape->items[0]) : NULL;
+        if (name && !sl_map_put(out_names, name, strlen(name), entry))
+            return sl_loader_no_memory(loader);
+    }
+    return true;
+}
+
+static bool read_size(sl_loader *loader, const sl_yaml *size, const sl_map *row_names,
+                      sl_dim *out) {
+    const char *name = symbol_of(size);
+    if (!name) {
+        if (size->kind != SL_YAML_SCALAR || !isdigit((unsigned char)*size->text))
+            return sl_loader_expected(loader, size, "a size, or a name such as rows if it varies");
+        return sl_read_integer(loader, size, 0, INT64_C(1) << 40, out);
+    }
+    if (!sl_read_name(loader, size->place, name)) return false;
+    sl_graph *graph = loader->graph;
+    bool rows = sl_map_get(row_names, name, strlen(name));
+    *out = rows ? graph->rows : sl_dim_named(graph->symbols, name);
+    return !sl_symbols_failed(graph->symbols) || sl_loader_no_memory(loader);
+}
+
+static bool read_shape(sl_loader *loader, const sl_yaml *shape, const sl_map *row_names,
+                       sl_tensor *type) {
+    if (shape->kind == SL_YAML_SCALAR && strcmp(shape->text, "any") == 0) {
+        type->rank = SL_UNKNOWN_RANK;
+        return true;
+    }
+    if (shape->kind != SL_YAML_LIST)
+        return sl_loader_expected(loader, shape, "a list such as [rows, 128], or any");
+    if (shape->count > SL_MAX_RANK)
+        return sl_loader_fail(loader, shape->place, "the shape has %zu axes; the limit is %d",
+                              shape->count, SL_MAX_RANK);
+    type->rank = (int)shape->count;
+    bool sound = true;
+    for (int axis = 0; axis < type->rank; axis++)
+        sound &= read_size(loader, &shape->items[axis], row_names, &type->shape[axis]);
+    return sound;
+}
+
+static void load_input(sl_loader *loader, sl_yaml *entry, const sl_map *row_names) {
+    sl_definition *input = sl_loader_define(loader, "input", entry);
+    if (!input || !sl_loader_allot(loader, input, 1)) return;
+    sl_yaml *values[KEY_COUNT];
+    sl_read_keys(loader, entry, "key", keys, KEY_COUNT, values);
+    sl_tensor type = {0};
+    bool sound = sl_read_required(loader, entry, values[DTYPE], keys[DTYPE]) &&
+                 sl_read_dtype(loader, values[DTYPE], &type.dtype);
+    sound &= sl_read_required(loader, entry, values[SHAPE], keys[SHAPE]) &&
+             read_shape(loader, values[SHAPE], row_names, &type);
+    bool optional = false;
+    sound &= !values[OPTIONAL] || sl_read_bool(loader, values[OPTIONAL], &optional);
+    if (!sound) return;
+    input->optional = optional;
+    input->outputs[0].value = sl_graph_input(loader->graph, entry->key, &type, optional);
+    if (!input->outputs[0].value) sl_loader_no_memory(loader);
+}
+
+void sl_load_inputs(sl_loader *loader, sl_yaml *section) {
+    sl_map row_names = {0};
+    if (find_row_names(loader, section, &row_names))
+        SL_EACH_ITEM(entry, section) load_input(loader, entry, &row_names);
+    sl_map_deinit(&row_names);
+}
