@@ -1,3 +1,4 @@
+subdir('bench')
 subdir('config')
 subdir('files')
 subdir('hub')

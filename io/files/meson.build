@@ -1,1 +1,13 @@
-sources += files()
+libraries += cc.find_library('csv', has_headers: ['csv.h'])
+sources += files(
+  'convert.c',
+  'csv.c',
+  'draft.c',
+  'folder.c',
+  'inputs.c',
+  'jsonl.c',
+  'output.c',
+  'readers.c',
+  'records.c',
+  'stream.c',
+)

@@ -1,0 +1,7 @@
+sources += files(
+  'generator.c',
+  'histogram.c',
+  'local.c',
+  'remote.c',
+  'workload.c',
+)

@@ -1,0 +1,256 @@
+#include "io/files/inputs.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "engine/alloc.h"
+#include "io/files/convert.h"
+
+enum { BUFFER_BYTES = 1 << 20 };
+
+sl_input_type *sl_input_types(const sl_graph *graph) {
+    sl_input_type *types = sl_calloc(graph->inputs.count + 1, sizeof *types);
+    for (size_t i = 0; types && i < graph->inputs.count; i++) {
+        const sl_terminal *input = &graph->inputs.items[i];
+        const sl_tensor *planned = &input->value->tensor;
+        types[i] = (sl_input_type){
+            input->name, {.dtype = planned->dtype, .rank = planned->rank}, input->optional};
+        for (int axis = 0; axis < planned->rank; axis++) {
+            sl_dim dim = planned->shape[axis];
+            types[i].type.shape[axis] = sl_dim_known(graph->symbols, dim) ? dim : -1;
+        }
+    }
+    return types;
+}
+
+/* "float32 [any, 384]" */
+static sl_text type_text(const sl_tensor *type) {
+    sl_text out;
+    char axes[SL_MAX_RANK * 22] = "";
+    for (int axis = 0, at = 0; axis < type->rank; axis++)
+        at += snprintf(axes + at, sizeof axes - (size_t)at,
+                       type->shape[axis] < 0 ? "%sany" : "%s%" PRId64, axis ? ", " : "",
+                       type->shape[axis]);
+    snprintf(out.text, sizeof out.text, "%s [%s]", sl_dtype_name(type->dtype),
+             type->rank < 0 ? "..." : axes);
+    return out;
+}
+
+static sl_text names_text(const sl_inputs *inputs) {
+    sl_text out = {"none"};
+    for (size_t i = 0, at = 0; i < inputs->count && at < sizeof out.text; i++)
+        at += (size_t)snprintf(out.text + at, sizeof out.text - at, "%s%s", i ? ", " : "",
+                               inputs->items[i].wanted.name);
+    return out;
+}
+
+static sl_input *named_input(const sl_inputs *inputs, const char *word) {
+    for (sl_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+        size_t size = strlen(input->wanted.name);
+        if (strncmp(word, input->wanted.name, size) == 0 && word[size] == '=') return input;
+    }
+    return NULL;
+}
+
+static sl_input *only_input(const sl_inputs *inputs) {
+    sl_input *found = NULL;
+    for (sl_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+        if (input->wanted.optional && inputs->count > 1) continue;
+        if (found) return NULL;
+        found = input;
+    }
+    return found;
+}
+
+static sl_code bind_word(sl_inputs *inputs, const char *word, sl_status *st) {
+    sl_input *input = named_input(inputs, word);
+    const char *path = input ? word + strlen(input->wanted.name) + 1 : word;
+    const char *equals = strchr(word, '=');
+    if (!input && equals && access(word, F_OK) != 0)
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "'%s' is not a file, and there is no input '%.*s'; the inputs are: %s", word,
+                       (int)(equals - word), word, names_text(inputs).text);
+    if (!input) input = only_input(inputs);
+    if (!input)
+        return sl_fail(st, SL_INVALID_INPUT, "write --input NAME=%s; the inputs are: %s", word,
+                       names_text(inputs).text);
+    if (input->path)
+        return sl_fail(st, SL_INVALID_INPUT, "input '%s' is given twice: %s and %s",
+                       input->wanted.name, input->path, path);
+    input->path = path;
+    return SL_OK;
+}
+
+static sl_code check_bindings(const sl_inputs *inputs, sl_status *st) {
+    int standard = 0;
+    for (const sl_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+        const sl_input_type *wanted = &input->wanted;
+        if (!input->path && !wanted->optional)
+            return sl_fail(st, SL_INVALID_INPUT, "input '%s' (%s) is missing; add --input %s=FILE",
+                           wanted->name, type_text(&wanted->type).text, wanted->name);
+        if (input->path && strcmp(input->path, "-") == 0 && ++standard > 1)
+            return sl_fail(st, SL_INVALID_INPUT, "only one input can read standard input");
+    }
+    return SL_OK;
+}
+
+static sl_code check_type(const sl_input *input, const sl_tensor *held, sl_status *st) {
+    const sl_tensor *wanted = &input->wanted.type;
+    bool fits = sl_dtype_in(held->dtype, SL_TEXTS) == sl_dtype_in(wanted->dtype, SL_TEXTS) &&
+                (wanted->rank == SL_UNKNOWN_RANK || wanted->rank == held->rank);
+    for (int axis = 0; fits && axis < wanted->rank; axis++)
+        fits = wanted->shape[axis] < 0 || held->shape[axis] < 0 ||
+               wanted->shape[axis] == held->shape[axis];
+    if (fits) return SL_OK;
+    return sl_fail(st, SL_INVALID_INPUT, "%s holds %s, but input '%s' is %s",
+                   input->source.feed.name, type_text(held).text, input->wanted.name,
+                   type_text(wanted).text);
+}
+
+static sl_code blame_row(const sl_source *source, int64_t row, sl_status *st) {
+    return sl_context(st, "%s, %s %" PRId64, source->feed.name, source->reader->unit,
+                      row + source->reader->first_number);
+}
+
+/* `first` is the number of rows taken before. */
+static sl_code take_rows(sl_input *input, int64_t first, int64_t rows, sl_tensor *out_rows,
+                         sl_status *st) {
+    sl_source *source = &input->source;
+    SL_TRY(source->reader->take(source, rows, out_rows, st));
+    int64_t element;
+    if (sl_convert(out_rows, input->wanted.type.dtype, &element, st) == SL_OK) return SL_OK;
+    sl_context(st, "input '%s'", input->wanted.name);
+    int64_t row = element ? element / (sl_tensor_count(out_rows) / rows) : 0;
+    return blame_row(source, first + row, st);
+}
+
+/* A file of records that holds a single one can stand for a value without axes. */
+static bool is_scalar_record(const sl_input *input) {
+    return input->wanted.type.rank == 0 && input->source.reader->records;
+}
+
+static sl_code load_whole(sl_input *input, sl_status *st) {
+    sl_source *source = &input->source;
+    SL_TRY(source->reader->scan(source, INT64_MAX, st));
+    while (!source->complete) {
+        SL_TRY(sl_feed_more(&source->feed, st));
+        SL_TRY(source->reader->scan(source, INT64_MAX, st));
+    }
+    SL_TRY(take_rows(input, 0, source->ready, &input->whole, st));
+    if (is_scalar_record(input) && source->ready == 1) input->whole.rank = 0;
+    return check_type(input, &input->whole, st);
+}
+
+static sl_code open_input(sl_input *input, sl_status *st) {
+    sl_source *source = &input->source;
+    source->reader = sl_reader_for(input->path, input->wanted.type.dtype);
+    SL_TRY(sl_feed_open(&source->feed, input->path, st));
+    SL_TRY(source->reader->open(source, st));
+    sl_tensor held = source->type;
+    if (is_scalar_record(input)) held.rank = 0;
+    SL_TRY(check_type(input, &held, st));
+    return sl_input_has_rows(&input->wanted) ? SL_OK : load_whole(input, st);
+}
+
+sl_code sl_inputs_open(sl_inputs *inputs, const sl_input_type types[], size_t type_count,
+                       const char *const words[], size_t word_count, sl_status *st) {
+    *inputs = (sl_inputs){.items = sl_calloc(type_count + 1, sizeof(sl_input))};
+    if (!inputs->items) return sl_no_memory(st);
+    for (; inputs->count < type_count; inputs->count++)
+        inputs->items[inputs->count].wanted = types[inputs->count];
+    for (size_t i = 0; i < word_count; i++) SL_TRY(bind_word(inputs, words[i], st));
+    SL_TRY(check_bindings(inputs, st));
+    for (size_t i = 0; i < type_count; i++)
+        if (inputs->items[i].path) SL_TRY(open_input(&inputs->items[i], st));
+    return SL_OK;
+}
+
+void sl_inputs_close(sl_inputs *inputs) {
+    for (size_t i = 0; i < inputs->count; i++) {
+        sl_feed_close(&inputs->items[i].source.feed);
+        sl_tensor_release(&inputs->items[i].whole);
+    }
+    sl_free(inputs->items);
+    *inputs = (sl_inputs){0};
+}
+
+sl_code sl_inputs_load(sl_inputs *inputs, sl_status *st) {
+    for (size_t i = 0; i < inputs->count; i++)
+        if (sl_input_streams(&inputs->items[i])) SL_TRY(load_whole(&inputs->items[i], st));
+    return SL_OK;
+}
+
+static sl_code poll_source(sl_source *source, int64_t wanted, sl_status *st) {
+    for (;;) {
+        sl_status bad_row;
+        if (source->reader->scan(source, wanted, &bad_row) != SL_OK) {
+            if (source->ready > 0) return SL_OK;
+            *st = bad_row;
+            return st->code;
+        }
+        bool enough = source->complete || source->ready >= wanted ||
+                      (source->ready > 0 && sl_feed_size(&source->feed) >= BUFFER_BYTES);
+        if (enough || !sl_feed_readable(&source->feed)) return SL_OK;
+        SL_TRY(sl_feed_more(&source->feed, st));
+    }
+}
+
+/* How many rows the file has in all, or -1 while that is not known. */
+static int64_t total_rows(const sl_inputs *inputs, const sl_source *source) {
+    return source->complete ? inputs->taken + source->ready : source->type.shape[0];
+}
+
+/* Fails as soon as one file is known to have fewer rows than another. */
+static sl_code check_step(const sl_inputs *inputs, sl_status *st) {
+    const sl_source *shortest = NULL, *longest = NULL;
+    int64_t fewest = INT64_MAX, most = 0;
+    for (const sl_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+        if (!sl_input_streams(input)) continue;
+        int64_t total = total_rows(inputs, &input->source);
+        int64_t seen = SL_MAX(total, inputs->taken + input->source.ready);
+        if (total >= 0 && total < fewest) fewest = total, shortest = &input->source;
+        if (seen > most) most = seen, longest = &input->source;
+    }
+    if (!shortest || !longest || most <= fewest) return SL_OK;
+    return sl_fail(st, SL_INVALID_INPUT,
+                   "%s has %" PRId64 " rows, but %s has %s%" PRId64
+                   "; inputs need the same number of rows",
+                   shortest->feed.name, fewest, longest->feed.name,
+                   total_rows(inputs, longest) < 0 ? "at least " : "", most);
+}
+
+sl_code sl_inputs_poll(sl_inputs *inputs, int64_t wanted, int64_t *out_rows,
+                       const sl_input **out_awaited, sl_status *st) {
+    *out_rows = wanted;
+    *out_awaited = NULL;
+    for (sl_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
+        if (!sl_input_streams(input)) continue;
+        SL_TRY(poll_source(&input->source, wanted, st));
+        *out_rows = SL_MIN(*out_rows, input->source.ready);
+        if (input->source.ready == 0 && !input->source.complete) *out_awaited = input;
+    }
+    return check_step(inputs, st);
+}
+
+sl_code sl_inputs_take(sl_inputs *inputs, int64_t rows, sl_tensor out_tensors[], sl_status *st) {
+    for (size_t i = 0; i < inputs->count; i++) {
+        sl_input *input = &inputs->items[i];
+        if (sl_input_streams(input))
+            SL_TRY(take_rows(input, inputs->taken, rows, &out_tensors[i], st));
+        else if (input->path)
+            out_tensors[i] = sl_tensor_share(&input->whole);
+    }
+    inputs->taken += rows;
+    return SL_OK;
+}
+
+sl_code sl_inputs_blame(const sl_inputs *inputs, int64_t row, sl_status *st) {
+    for (size_t i = inputs->count; i-- > 0;) {
+        const sl_input *input = &inputs->items[i];
+        if (input->path && row < 0) sl_context(st, "%s", input->source.feed.name);
+        if (sl_input_streams(input) && row >= 0) blame_row(&input->source, row, st);
+    }
+    return st->code;
+}

@@ -1,0 +1,50 @@
+/* Where the results of a run go. An output format is one sl_writer in one file, and a line in
+ * output.c's table. */
+#pragma once
+
+#include "engine/request.h"
+#include "io/files/draft.h"
+
+/* The results of one request. */
+typedef struct {
+    sl_tensor *tensors; /* as the graph's outputs */
+    sl_buffer *encoded; /* by the writer's `encode` */
+    int64_t first_row, rows;
+} sl_results;
+
+typedef struct {
+    const struct sl_writer *writer;
+    const char *path;
+    const sl_graph *graph;
+    sl_draft *drafts;
+    size_t draft_count;
+    bool made_folder;
+    bool begun;  /* some results have been written */
+    void *state; /* the writer's; sl_free ends it */
+} sl_output;
+
+typedef struct sl_writer {
+    const char *extension; /* NULL for a folder */
+    /* Optional: without it, `path` is the one draft. */
+    sl_code (*open)(sl_output *output, const sl_inputs *inputs, sl_status *st);
+    sl_code (*encode)(sl_request *request, sl_status *st); /* optional; as a request's */
+    /* Called at least once, in the order of the rows. */
+    sl_code (*write)(sl_output *output, const sl_results *results, sl_status *st);
+    sl_code (*finish)(sl_output *output, sl_status *st); /* optional */
+} sl_writer;
+
+extern const sl_writer sl_writer_jsonl, sl_writer_csv, sl_writer_folder;
+
+/* Chooses the format by the path, which it borrows. Close it after a failure too. */
+sl_code sl_output_open(sl_output *output, const char *path, const sl_graph *graph,
+                       const sl_inputs *inputs, sl_status *st);
+sl_code sl_output_write(sl_output *output, const sl_results *results, sl_status *st);
+/* Completes every file, and only then gives them their names. */
+sl_code sl_output_commit(sl_output *output, sl_status *st);
+/* Removes whatever was not committed. Safe in a signal handler. */
+void sl_output_discard(const sl_output *output);
+void sl_output_close(sl_output *output); /* discards too; accepts a zeroed one */
+
+/* The axis of output `index` that has an entry for each input row, or SL_NO_ROWS. */
+int sl_output_row_axis(const sl_graph *graph, size_t index);
+bool sl_outputs_have_rows(const sl_graph *graph);

@@ -1,0 +1,70 @@
+#include "io/files/reader.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#include "engine/log.h"
+
+static sl_code lines_open(sl_source *source, sl_status *st) {
+    (void)st;
+    const char *name = source->feed.name;
+    if (sl_path_ends_with(name, ".csv") || sl_path_ends_with(name, ".tsv") ||
+        sl_path_ends_with(name, ".jsonl"))
+        sl_log(SL_LOG_WARNING, "%s is read as plain text: each whole line is one row", name);
+    source->lines = (sl_lines){.feed = &source->feed};
+    source->type = sl_tensor_shaped(SL_STRING, 1, (sl_dim[]){-1});
+    return SL_OK;
+}
+
+static sl_code lines_scan(sl_source *source, int64_t wanted, sl_status *st) {
+    sl_code code = sl_lines_scan(&source->lines, wanted, st);
+    source->ready = source->lines.ready;
+    source->complete =
+        source->feed.ended && source->lines.ready_bytes == sl_feed_size(&source->feed);
+    return code;
+}
+
+static sl_code lines_take(sl_source *source, int64_t rows, sl_tensor *out_rows, sl_status *st) {
+    return sl_lines_take(&source->lines, rows, out_rows, st);
+}
+
+static sl_code npy_open(sl_source *source, sl_status *st) {
+    SL_TRY(sl_npy_open(&source->npy, &source->feed, st));
+    source->type = source->npy.type;
+    return SL_OK;
+}
+
+static sl_code npy_scan(sl_source *source, int64_t wanted, sl_status *st) {
+    (void)wanted;
+    const sl_npy_reader *npy = &source->npy;
+    source->ready = sl_npy_ready(npy);
+    source->complete = npy->taken + source->ready == npy->rows;
+    if (source->complete || !source->feed.ended) return SL_OK;
+    return sl_fail(st, SL_INVALID_INPUT,
+                   "%s: the array is truncated after %" PRId64 " of its %" PRId64 " rows",
+                   source->feed.name, npy->taken + source->ready, npy->rows);
+}
+
+static sl_code npy_take(sl_source *source, int64_t rows, sl_tensor *out_rows, sl_status *st) {
+    return sl_npy_take(&source->npy, rows, out_rows, st);
+}
+
+static const sl_reader lines = {".txt", "line", 1, true, lines_open, lines_scan, lines_take};
+static const sl_reader npy = {".npy", "row", 0, false, npy_open, npy_scan, npy_take};
+
+static const sl_reader *const readers[] = {
+    &lines,
+    &npy,
+};
+
+const sl_reader *sl_reader_for(const char *path, sl_dtype wanted) {
+    for (size_t i = 0; i < SL_COUNT_OF(readers); i++)
+        if (sl_path_ends_with(path, readers[i]->extension)) return readers[i];
+    return sl_dtype_in(wanted, SL_TEXTS) ? &lines : &npy;
+}
+
+bool sl_path_ends_with(const char *path, const char *extension) {
+    size_t size = strlen(path), tail = strlen(extension);
+    return size >= tail && strcasecmp(path + size - tail, extension) == 0;
+}
