@@ -48,10 +48,11 @@ static sl_code find_onnx(const sl_folder *folder, const char **out_path) {
     const char *other;
     SL_TRY(find_file(folder, others, &other));
     if (!other) return sl_folder_problem(folder, "%s is missing", "model.onnx or onnx/model.onnx");
-    return sl_folder_problem(folder,
-                             "there is a %s but no model.onnx or onnx/model.onnx; export one with: "
-                             "optimum-cli export onnx --model '%s' '%s/onnx'",
-                             strrchr(other, '/') + 1, folder->path, folder->path);
+    return sl_folder_problem(
+        folder,
+        "there is a %s but no model.onnx or onnx/model.onnx; export one with: "
+        "optimum-cli export onnx --task feature-extraction --model '%s' '%s/onnx'",
+        strrchr(other, '/') + 1, folder->path, folder->path);
 }
 
 /* These families number positions from one past the padding token's id. */

@@ -42,15 +42,16 @@ static bool cut_pair(sl_scan scans[2], size_t room) {
 
 static void trim(sl_token *token, sl_string text, bool keep_first_space) {
     const uint8_t *bytes = (const uint8_t *)text.data;
-    uint32_t start = token->end, end = token->start;
+    uint32_t start = token->end, end = token->start, leading = 0;
     for (uint32_t at = token->start; at < token->end;) {
         int32_t code;
         utf8proc_ssize_t size = utf8proc_iterate(bytes + at, token->end - at, &code);
         uint32_t next = at + (uint32_t)SL_MAX(size, 1);
         if (!sl_char_is_space(code)) start = SL_MIN(start, at), end = next;
+        leading += at < start;
         at = next;
     }
-    if (!keep_first_space || token->start != 0 || start != 1) token->start = start;
+    if (!keep_first_space || token->start != 0 || leading != 1) token->start = start;
     token->end = SL_MAX(end, token->start);
 }
 

@@ -64,16 +64,27 @@ static int combining_class(int32_t code) {
     return code < 0x300 ? 0 : utf8proc_get_property(code)->combining_class;
 }
 
-/* Only the codes move, so that places in the source stay in order. */
+/* Swaps c[at] with the mark before it. As in `tokenizers`, places in the source stay in order: a
+ * mark that a decomposition added takes the place of whatever now precedes it. */
+static void swap_marks(sl_char c[], size_t at) {
+    int32_t first = c[at - 1].code, second = c[at].code;
+    bool first_added = at > 1 && c[at - 1].start == c[at - 2].start;
+    bool second_added = c[at].start == c[at - 1].start;
+    if (first_added)
+        c[at - 1] = c[at];
+    else if (second_added && at > 1)
+        c[at - 1] = c[at - 2];
+    c[at - 1].code = second;
+    c[at].code = first;
+}
+
 static void order_marks(sl_chars *text) {
     sl_char *c = text->items;
     for (size_t i = 1; i < text->count; i++) {
-        int32_t code = c[i].code;
-        int class = combining_class(code);
-        size_t at = i;
-        for (; class && at && i - at < MAX_MARKS && combining_class(c[at - 1].code) > class; at--)
-            c[at].code = c[at - 1].code;
-        c[at].code = code;
+        int class = combining_class(c[i].code);
+        size_t stop = class ? i - SL_MIN(i, MAX_MARKS) : i;
+        for (size_t at = i; at > stop && combining_class(c[at - 1].code) > class; at--)
+            swap_marks(c, at);
     }
 }
 
