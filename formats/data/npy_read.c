@@ -5,7 +5,7 @@
 #include "engine/alloc.h"
 #include "formats/data/npy_header.h"
 
-enum { WINDOW_BYTES = 64 << 10, NEAR_BYTES = 4096 };
+enum { WINDOW_BYTES = 64 << 10, NEAR_BYTES = 4096, MAX_EMPTY_ROWS = 1 << 24 };
 
 static int64_t data_bytes(const sl_npy_reader *reader) {
     return sl_dim_mul(NULL, reader->rows, reader->row_bytes);
@@ -33,6 +33,10 @@ sl_code sl_npy_open(sl_npy_reader *reader, sl_feed *feed, sl_status *st) {
     if (extent > INT64_C(1) << 56)
         return sl_fail(st, SL_TOO_LARGE, "%s: shape %s is too large for any file", feed->name,
                        sl_shape_text(NULL, type).text);
+    /* Empty rows cost the file nothing, but whoever reads it must still go through them. */
+    if (reader->row_bytes == 0 && reader->rows > MAX_EMPTY_ROWS)
+        return sl_fail(st, SL_TOO_LARGE, "%s: shape %s has more than %d empty rows", feed->name,
+                       sl_shape_text(NULL, type).text, MAX_EMPTY_ROWS);
     reader->fortran &= type->rank > 1;
 
     int64_t held = feed->file_bytes - reader->data_offset;

@@ -1,4 +1,3 @@
-#include <stdio.h>
 #include <string.h>
 #include <uv.h>
 
@@ -36,10 +35,9 @@ static sl_code choose(remote *self, const sl_rpc_pipeline pipelines[], size_t co
     for (size_t i = 0; i < count; i++)
         if (named ? strcmp(pipelines[i].name, self->pipeline) == 0 : count == 1)
             return adopt(self, &pipelines[i], st);
-    sl_text served = {"nothing"};
-    for (size_t i = 0, at = 0; i < count && at < sizeof served.text; i++)
-        at += (size_t)snprintf(served.text + at, sizeof served.text - at, "%s%s", i ? ", " : "",
-                               pipelines[i].name);
+    sl_text served = {""};
+    for (size_t i = 0; i < count; i++)
+        sl_text_append(&served, "%s%s", i ? ", " : "", pipelines[i].name);
     if (named)
         return sl_fail(st, SL_INVALID_INPUT, "there is no pipeline '%s'; %s serves %s",
                        self->pipeline, self->address, served.text);

@@ -1,7 +1,6 @@
 #include "io/files/inputs.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -27,23 +26,20 @@ sl_input_type *sl_input_types(const sl_graph *graph) {
 
 /* "float32 [any, 384]" */
 static sl_text type_text(const sl_tensor *type) {
-    sl_text out;
-    char axes[SL_MAX_RANK * 22] = "";
-    for (int axis = 0, at = 0; axis < type->rank; axis++)
-        at += snprintf(axes + at, sizeof axes - (size_t)at,
-                       type->shape[axis] < 0 ? "%sany" : "%s%" PRId64, axis ? ", " : "",
-                       type->shape[axis]);
-    snprintf(out.text, sizeof out.text, "%s [%s]", sl_dtype_name(type->dtype),
-             type->rank < 0 ? "..." : axes);
+    sl_text out = {""};
+    sl_text_append(&out, "%s [", sl_dtype_name(type->dtype));
+    for (int axis = 0; axis < type->rank; axis++)
+        sl_text_append(&out, "%s%s", axis ? ", " : "",
+                       type->shape[axis] < 0 ? "any" : sl_dim_text(NULL, type->shape[axis]).text);
+    sl_text_append(&out, "%s]", type->rank == SL_UNKNOWN_RANK ? "..." : "");
     return out;
 }
 
 static sl_text names_text(const sl_inputs *inputs) {
-    sl_text out = {"none"};
-    for (size_t i = 0, at = 0; i < inputs->count && at < sizeof out.text; i++)
-        at += (size_t)snprintf(out.text + at, sizeof out.text - at, "%s%s", i ? ", " : "",
-                               inputs->items[i].wanted.name);
-    return out;
+    sl_text out = {""};
+    for (size_t i = 0; i < inputs->count; i++)
+        sl_text_append(&out, "%s%s", i ? ", " : "", inputs->items[i].wanted.name);
+    return inputs->count ? out : (sl_text){"none"};
 }
 
 static sl_input *named_input(const sl_inputs *inputs, const char *word) {

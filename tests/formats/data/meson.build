@@ -1,1 +1,5 @@
-unit_tests += []
+unit_tests += [
+  'formats/data/lines',
+  'formats/data/npy',
+  'formats/data/number',
+]
