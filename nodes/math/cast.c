@@ -48,8 +48,6 @@ static sl_code cast_run(sl_call *call) {
 
 static const sl_attribute attributes[] = {
     {"to", SL_ATTR_DTYPE, "The output's type.", .required = true},
-    {"saturate", SL_ATTR_BOOL, "No effect: ONNX uses it for 8-bit floats.", {.integer = 1}},
-    {"round_mode", SL_ATTR_TEXT, "No effect: ONNX uses it for 8-bit floats.", {.text = "up"}},
     {0},
 };
 
@@ -75,6 +73,5 @@ const sl_op sl_op_cast_like = {
     .inputs =
         (const sl_port[]){{"x", CASTABLE, 0}, {"like", CASTABLE, SL_PORT_T | SL_PORT_STRIDED}, {0}},
     .outputs = (const sl_port[]){{"y", 0, SL_PORT_T}, {0}},
-    .attributes = attributes + 1,
     CAST_HOOKS,
 };

@@ -111,7 +111,6 @@ static const sl_port inputs[] = {
 static const sl_attribute attributes[] = {
     {"axis", SL_ATTR_INTEGER, "The first of the axes that are normalised.", {.integer = -1}},
     {"epsilon", SL_ATTR_REAL, "Added to the variance.", {.real = 1e-5}},
-    {"stash_type", SL_ATTR_INTEGER, "No effect: sums are float32 or wider.", {.integer = 1}},
     {0},
 };
 
