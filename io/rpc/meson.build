@@ -1,1 +1,21 @@
-sources += files()
+# msgpack-c took that name for pkg-config in version 6.
+libraries += dependency('msgpack-c', 'msgpack')
+
+sources += files(
+  'address.c',
+  'budget.c',
+  'call.c',
+  'catalog.c',
+  'client.c',
+  'connection.c',
+  'decode.c',
+  'encode.c',
+  'inbox.c',
+  'methods.c',
+  'object.c',
+  'outbox.c',
+  'scan.c',
+  'server.c',
+  'streams.c',
+  'value.c',
+)

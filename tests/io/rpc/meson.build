@@ -1,1 +1,6 @@
-unit_tests += []
+unit_tests += [
+  'io/rpc/address',
+  'io/rpc/budget',
+  'io/rpc/codec',
+  'io/rpc/scan',
+]

@@ -1,0 +1,210 @@
+/* sluice serve: answers requests until a signal, then drains. */
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "cli/command.h"
+#include "engine/log.h"
+#include "io/rpc/server.h"
+
+/* Requests that the drain timeout cuts off get an error, which needs this long to leave. */
+static const int64_t last_flush_ns = 250000000;
+/* Descriptors that are not connections: standard streams, the loop's, and libraries'. */
+enum { OTHER_DESCRIPTORS = 32 };
+static const int stop_signals[] = {SIGINT, SIGTERM};
+
+typedef struct {
+    const char *listen, *http;
+    int64_t drain_ns;
+    sl_rpc_limits limits;
+} serve_settings;
+
+#define AT(field) offsetof(serve_settings, field)
+static const sl_flag flags[] = {
+    {"listen", SL_FLAG_TEXT, AT(listen), "ADDR", "127.0.0.1:7400",
+     "where to serve the socket protocol: HOST:PORT, unix:PATH or off"},
+    {"http", SL_FLAG_TEXT, AT(http), "ADDR", "off", "only off: this version serves no HTTP"},
+    {"drain-timeout", SL_FLAG_DURATION, AT(drain_ns), "TIME", "30s",
+     "how long open requests get after SIGINT or SIGTERM"},
+    {"stall-timeout", SL_FLAG_DURATION, AT(limits.stall_ns), "TIME", "30s",
+     "how long a client may stop inside a message or leave replies unread"},
+    {"max-message-size", SL_FLAG_SIZE, AT(limits.message.max_bytes), "SIZE", "64MiB",
+     "bytes in one message"},
+    {"max-values", SL_FLAG_COUNT, AT(limits.message.max_values), "N", "1048576",
+     "plain values in one message; a tensor's bytes are one"},
+    {"max-nesting", SL_FLAG_COUNT, AT(limits.message.max_nesting), "N", "32",
+     "depth of lists and maps in one message"},
+    {"max-axes", SL_FLAG_COUNT, AT(limits.message.max_axes), "N", "8", "axes of one input"},
+    {"max-connections", SL_FLAG_COUNT, AT(limits.max_connections), "N", "4096",
+     "connections open at once"},
+    {"connection-requests", SL_FLAG_COUNT, AT(limits.share_requests), "N", "1024",
+     "open requests at which a connection stops being read"},
+    {"connection-memory", SL_FLAG_SIZE, AT(limits.share_bytes), "SIZE", "32MiB",
+     "bytes of open requests and unsent replies at which it does"},
+    {0},
+};
+
+typedef struct {
+    const serve_settings *settings;
+    uv_loop_t loop;
+    sl_scheduler *scheduler;
+    sl_budget budget;
+    sl_rpc_server *server;
+    uv_signal_t signals[SL_COUNT_OF(stop_signals)];
+    enum { SERVING, DRAINING, CLOSING, CLOSED } phase;
+    int64_t signalled_ns, allowed_ns; /* when the drain began, and how long it may take */
+} serving;
+
+static int check_settings(const serve_settings *settings) {
+    const sl_rpc_limits *limits = &settings->limits;
+    if (strcmp(settings->http, "off") != 0)
+        return sl_cli_wrong("--http %s: this version serves no HTTP, so expected 'off'",
+                            settings->http);
+    if (limits->message.max_nesting > SL_MAX_NESTING)
+        return sl_cli_wrong("--max-nesting: expected at most %d", SL_MAX_NESTING);
+    if (limits->message.max_axes > SL_MAX_RANK)
+        return sl_cli_wrong("--max-axes: expected at most %d", SL_MAX_RANK);
+    if (limits->message.max_bytes <= 0) return sl_cli_wrong("--max-message-size: expected above 0");
+    if (limits->share_bytes <= 0) return sl_cli_wrong("--connection-memory: expected above 0");
+    if (limits->stall_ns <= 0) return sl_cli_wrong("--stall-timeout: expected above 0");
+    return SL_EXIT_DONE;
+}
+
+static void raise_descriptor_limit(int64_t connections) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    struct rlimit raised = {limit.rlim_max, limit.rlim_max};
+    if (setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
+    if (limit.rlim_cur < (rlim_t)connections + OTHER_DESCRIPTORS)
+        sl_log(SL_LOG_WARNING,
+               "the limit of %ju open files is too low for %" PRId64 " connections; see ulimit -Hn",
+               (uintmax_t)limit.rlim_cur, connections);
+}
+
+static void on_closed(void *context, size_t cut_off) {
+    serving *s = context;
+    if (cut_off > 0)
+        sl_log(SL_LOG_WARNING, "closed %zu connection(s) that had replies left to read", cut_off);
+    s->phase = CLOSED;
+    uv_stop(&s->loop);
+}
+
+static void close_server(serving *s) {
+    int64_t left_ns = s->allowed_ns - (sl_now_ns() - s->signalled_ns);
+    s->phase = CLOSING;
+    sl_rpc_server_close(s->server, SL_MAX(left_ns, last_flush_ns), on_closed, s);
+}
+
+static void on_drained(void *context, size_t cut_off) {
+    if (cut_off > 0)
+        sl_log(SL_LOG_WARNING, "the drain was cut short: %zu request(s) got 'unavailable'",
+               cut_off);
+    close_server(context);
+}
+
+static void on_signal(uv_signal_t *handle, int number) {
+    (void)number;
+    serving *s = handle->data;
+    bool first = s->phase == SERVING;
+    s->signalled_ns = sl_now_ns();
+    s->allowed_ns = first ? s->settings->drain_ns : 0;
+    if (first) {
+        s->phase = DRAINING;
+        sl_rpc_server_stop_listening(s->server);
+        sl_log(SL_LOG_INFO, "draining; a second signal cuts it short");
+    }
+    if (s->phase == DRAINING)
+        sl_scheduler_drain(s->scheduler, s->allowed_ns, on_drained, s);
+    else if (s->phase == CLOSING)
+        close_server(s);
+}
+
+static sl_code watch_signals(serving *s, sl_status *st) {
+    for (size_t i = 0; i < SL_COUNT_OF(stop_signals); i++) {
+        int error = uv_signal_init(&s->loop, &s->signals[i]);
+        if (!error) {
+            s->signals[i].data = s;
+            error = uv_signal_start(&s->signals[i], on_signal, stop_signals[i]);
+        }
+        if (error) return sl_fail(st, SL_IO, "cannot watch signals: %s", uv_strerror(error));
+    }
+    return SL_OK;
+}
+
+/* Closing a handle restores the signal's default, by which a late one would spoil the exit. */
+static void ignore_signals(serving *s) {
+    for (size_t i = 0; i < SL_COUNT_OF(stop_signals); i++) {
+        if (s->signals[i].data) uv_close((uv_handle_t *)&s->signals[i], NULL);
+        signal(stop_signals[i], SIG_IGN);
+    }
+}
+
+static sl_code listen_on(serving *s, sl_address *address, sl_status *st) {
+    if (!address) {
+        sl_log(SL_LOG_WARNING, "--listen is off, so no request can arrive");
+        return SL_OK;
+    }
+    raise_descriptor_limit(s->settings->limits.max_connections);
+    SL_TRY(sl_rpc_server_listen(s->server, address, st));
+    sl_text text = sl_address_text(address);
+    if (!sl_address_is_private(address))
+        sl_log(SL_LOG_WARNING,
+               "%s reaches beyond loopback, and the protocol has no authentication or encryption",
+               text.text);
+    sl_log(SL_LOG_INFO, "listening on %s", text.text);
+    return SL_OK;
+}
+
+static sl_code run_server(serving *s, sl_address *address, sl_status *st) {
+    sl_service *service = sl_scheduler_service(s->scheduler);
+    sl_budget_init(&s->budget, &s->loop, service->buffer_limit_bytes);
+    s->server = sl_rpc_server_create(service, &s->budget, &s->settings->limits);
+    sl_code code = s->server ? watch_signals(s, st) : sl_no_memory(st);
+    if (code == SL_OK) code = listen_on(s, address, st);
+    if (s->server) {
+        if (code != SL_OK) close_server(s);
+        uv_run(&s->loop, UV_RUN_DEFAULT);
+    }
+    ignore_signals(s);
+    sl_budget_close(&s->budget);
+    return code;
+}
+
+static int serve(const sl_invocation *call) {
+    serving s = {.settings = call->settings};
+    int status = check_settings(s.settings);
+    if (status != SL_EXIT_DONE) return status;
+    sl_status st;
+    sl_address address;
+    bool listens = strcmp(s.settings->listen, "off") != 0;
+    if (listens && sl_address_parse(s.settings->listen, &address, &st) != SL_OK)
+        return sl_cli_wrong("--listen: %s", st.text);
+
+    signal(SIGPIPE, SIG_IGN);
+    int error = uv_loop_init(&s.loop);
+    if (error) {
+        sl_status_set(&st, SL_IO, "cannot start the event loop: %s", uv_strerror(error));
+        return sl_cli_fail(&st);
+    }
+    status = sl_cli_start(call, &s.loop, &s.scheduler);
+    if (status == SL_EXIT_DONE && run_server(&s, listens ? &address : NULL, &st) != SL_OK)
+        status = sl_cli_fail(&st);
+    sl_scheduler_destroy(s.scheduler);
+    uv_run(&s.loop, UV_RUN_DEFAULT);
+    uv_loop_close(&s.loop);
+    return status;
+}
+
+const sl_command sl_command_serve = {
+    .name = "serve",
+    .usage = "TARGET...",
+    .summary = "Serve pipelines over a socket until SIGINT or SIGTERM",
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .flags = flags,
+    .settings_size = sizeof(serve_settings),
+    .loads = true,
+    .computes = true,
+    .main = serve,
+};

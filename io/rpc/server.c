@@ -1,0 +1,185 @@
+#include <unistd.h>
+
+#include "engine/log.h"
+#include "io/rpc/connection.h"
+
+enum {
+    /* One connection's share is at most this part of the pool, so that a few cannot fill it. */
+    LEAST_SHARES = 4,
+    WARNING_INTERVAL_MS = 1000,
+};
+
+void sl_rpc_server_warn(sl_rpc_server *server, const char *text) {
+    uint64_t now_ms = uv_now(server->service->loop);
+    if (now_ms < server->next_warning_ms) return;
+    server->next_warning_ms = now_ms + WARNING_INTERVAL_MS;
+    sl_log(SL_LOG_WARNING, "%s", text);
+}
+
+static void accept_connection(sl_rpc_server *server);
+
+static void on_tick(uv_timer_t *ticker) {
+    sl_rpc_server *server = ticker->data;
+    if (server->accept_pending) accept_connection(server);
+    if (server->closed) server->closing_ms += SL_RPC_TICK_MS;
+    bool busy = server->closed || server->accept_pending;
+    sl_connection *connection;
+    TAILQ_FOREACH(connection, &server->connections, link) busy |= sl_connection_tick(connection);
+    if (!busy) uv_timer_stop(ticker);
+}
+
+static void start_ticking(sl_rpc_server *server) {
+    if (!uv_is_active((uv_handle_t *)&server->ticker))
+        uv_timer_start(&server->ticker, on_tick, SL_RPC_TICK_MS, SL_RPC_TICK_MS);
+}
+
+static void cancel_turn(sl_connection *connection) {
+    if (connection->wants_turn) TAILQ_REMOVE(&connection->server->turns, connection, turn_link);
+    connection->wants_turn = false;
+}
+
+static void on_turn(uv_idle_t *turn) {
+    sl_rpc_server *server = turn->data;
+    while (!TAILQ_EMPTY(&server->turns)) {
+        sl_connection *connection = TAILQ_FIRST(&server->turns);
+        cancel_turn(connection);
+        sl_connection_turn(connection);
+    }
+    uv_idle_stop(turn);
+    start_ticking(server);
+}
+
+void sl_rpc_server_schedule(sl_connection *connection) {
+    if (connection->wants_turn || connection->closing) return;
+    connection->wants_turn = true;
+    TAILQ_INSERT_TAIL(&connection->server->turns, connection, turn_link);
+    uv_idle_start(&connection->server->turn, on_turn);
+}
+
+/* libuv keeps the connection, and reports no other, until it is accepted. */
+static void accept_connection(sl_rpc_server *server) {
+    sl_connection *connection = sl_calloc(1, sizeof *connection);
+    server->accept_pending = !connection;
+    if (!connection) {
+        start_ticking(server);
+        return;
+    }
+    sl_connection_init(connection, server);
+    TAILQ_INSERT_TAIL(&server->connections, connection, link);
+    bool fits = ++server->counts.open <= (uint64_t)server->limits.max_connections;
+    if (uv_accept(&server->listener.stream, &connection->socket.stream) == 0 && fits) {
+        server->counts.accepted++;
+        sl_rpc_server_schedule(connection);
+        return;
+    }
+    server->counts.refused++;
+    if (!fits) sl_rpc_server_warn(server, "refusing a connection: the limit is reached");
+    sl_connection_close(connection);
+}
+
+/* Out of descriptors, libuv gives up a spare one to accept and close what is waiting. */
+static void on_connection(uv_stream_t *listener, int status) {
+    sl_rpc_server *server = listener->data;
+    if (status == 0) {
+        accept_connection(server);
+        return;
+    }
+    sl_text text = {""};
+    sl_text_append(&text, "cannot accept a connection: %s", uv_strerror(status));
+    sl_rpc_server_warn(server, text.text);
+}
+
+sl_rpc_server *sl_rpc_server_create(sl_service *service, sl_budget *budget,
+                                    const sl_rpc_limits *limits) {
+    sl_rpc_server *server = sl_calloc(1, sizeof *server);
+    if (!server) return NULL;
+    server->service = service;
+    server->budget = budget;
+    server->limits = *limits;
+    server->limits.share_bytes =
+        SL_MIN(limits->share_bytes, budget->answers.limit / LEAST_SHARES + 1);
+    TAILQ_INIT(&server->connections);
+    TAILQ_INIT(&server->turns);
+    uv_idle_init(service->loop, &server->turn);
+    uv_timer_init(service->loop, &server->ticker);
+    uv_timer_init(service->loop, &server->deadline);
+    server->turn.data = server->ticker.data = server->deadline.data = server;
+    server->open_handles = 3;
+    return server;
+}
+
+static void on_handle_closed(uv_handle_t *handle) {
+    sl_rpc_server *server = handle->data;
+    if (--server->open_handles > 0) return;
+    server->closed(server->closed_context, server->cut_off);
+    sl_free(server);
+}
+
+sl_code sl_rpc_server_listen(sl_rpc_server *server, sl_address *address, sl_status *st) {
+    int fd;
+    SL_TRY(sl_address_listen(address, &fd, st));
+    server->address = *address;
+    sl_socket *listener = &server->listener;
+    sl_socket_init(listener, server->service->loop, address);
+    listener->handle.data = server;
+    server->open_handles++;
+    server->listening = true;
+    int error = sl_address_is_unix(address) ? uv_pipe_open(&listener->pipe, fd)
+                                            : uv_tcp_open(&listener->tcp, fd);
+    if (error)
+        close(fd);
+    else
+        error = uv_listen(&listener->stream, SOMAXCONN, on_connection);
+    if (!error) return SL_OK;
+    sl_rpc_server_stop_listening(server);
+    return sl_fail(st, SL_IO, "cannot listen on %s: %s", sl_address_text(address).text,
+                   uv_strerror(error));
+}
+
+void sl_rpc_server_stop_listening(sl_rpc_server *server) {
+    if (!server->listening) return;
+    server->listening = server->accept_pending = false;
+    sl_address_remove(&server->address);
+    uv_close(&server->listener.handle, on_handle_closed);
+}
+
+static bool is_ending(const sl_rpc_server *server) {
+    return uv_is_closing((const uv_handle_t *)&server->turn);
+}
+
+static void end_if_empty(sl_rpc_server *server) {
+    if (!server->closed || server->counts.open > 0) return;
+    uv_close((uv_handle_t *)&server->turn, on_handle_closed);
+    uv_close((uv_handle_t *)&server->ticker, on_handle_closed);
+    uv_close((uv_handle_t *)&server->deadline, on_handle_closed);
+}
+
+void sl_rpc_server_forget(sl_connection *connection) {
+    sl_rpc_server *server = connection->server;
+    cancel_turn(connection);
+    TAILQ_REMOVE(&server->connections, connection, link);
+    sl_free(connection);
+    server->counts.open--;
+    end_if_empty(server);
+}
+
+static void on_deadline(uv_timer_t *deadline) {
+    sl_rpc_server *server = deadline->data;
+    sl_connection *connection;
+    TAILQ_FOREACH(connection, &server->connections, link) {
+        bool owed = connection->open_count > 0 || sl_outbox_size(&connection->outbox) > 0;
+        server->cut_off += owed && !connection->closing;
+        sl_connection_close(connection);
+    }
+}
+
+void sl_rpc_server_close(sl_rpc_server *server, int64_t timeout_ns,
+                         void (*closed)(void *context, size_t cut_off), void *context) {
+    if (is_ending(server)) return;
+    server->closed = closed;
+    server->closed_context = context;
+    sl_rpc_server_stop_listening(server);
+    start_ticking(server);
+    uv_timer_start(&server->deadline, on_deadline, (uint64_t)timeout_ns / 1000000, 0);
+    end_if_empty(server);
+}
