@@ -6,7 +6,7 @@ endif
 # Each folder adds FOLDER/NAME, for tests/FOLDER/NAME_test.c.
 unit_tests = []
 foreach folder : ['engine', 'kernels/copy', 'kernels/math', 'kernels/nn', 'formats/data', 'formats/onnx',
-                  'nodes/tensor', 'nodes/math', 'nodes/nn', 'nodes/text', 'fusion', 'scheduler', 'io/rpc',
+                  'nodes/tensor', 'nodes/math', 'nodes/nn', 'nodes/text', 'fusion', 'scheduler', 'io/onnx', 'io/rpc',
                   'io/bench']
   subdir(folder)
 endforeach

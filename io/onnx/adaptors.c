@@ -81,7 +81,7 @@ static void gemm(sl_onnx_step *step) {
         sl_onnx_refuse(step, SL_INVALID_INPUT, "B has rank %d; expected a matrix", rank);
     sl_value *a = transposed(step, "transA", step->in[0]);
     sl_value *b = transposed(step, "transB", step->in[1]);
-    sl_value *y = sl_onnx_emit(step, NULL, sl_op_named("matmul"), SL_ONNX_OF(a, b), NULL);
+    sl_value *y = sl_onnx_emit(step, NULL, &sl_op_matmul, SL_ONNX_OF(a, b), NULL);
     y = scaled(step, "alpha", y, alpha);
     sl_value *c = beta == 0 ? NULL : sl_onnx_operand(step, 2);
     if (c) c = scaled(step, "beta", c, beta);

@@ -4,7 +4,6 @@
 #include "io/onnx/step.h"
 #include "nodes/math/ops.h"
 #include "nodes/nn/ops.h"
-#include "nodes/registry.h"
 #include "nodes/tensor/ops.h"
 
 enum { Q, K, V, MASK, FIRST_CACHE_INPUT, INPUT_COUNT = 7 };
@@ -113,8 +112,8 @@ void sl_onnx_attention(sl_onnx_step *step) {
     q = sl_onnx_emit(step, "scale", &sl_op_scale, SL_ONNX_OF(q),
                      SL_ONNX_SET({"factor", {.real = scale_of(step, q)}}));
     k = permuted(step, "keys", k, swap_last_two);
-    sl_value *scores = sl_onnx_emit(step, "scores", sl_op_named("matmul"), SL_ONNX_OF(q, k), NULL);
+    sl_value *scores = sl_onnx_emit(step, "scores", &sl_op_matmul, SL_ONNX_OF(q, k), NULL);
     sl_value *odds = masked_softmax(step, scores, sl_onnx_operand(step, MASK));
-    sl_value *y = sl_onnx_emit(step, NULL, sl_op_named("matmul"), SL_ONNX_OF(odds, v), NULL);
+    sl_value *y = sl_onnx_emit(step, NULL, &sl_op_matmul, SL_ONNX_OF(odds, v), NULL);
     step->out[0] = step->in[Q]->tensor.rank == 3 ? joined_heads(step, y) : y;
 }
