@@ -22,6 +22,7 @@ const sl_gemm_way *const sl_gemm_ways[] = {
 };
 
 static const sl_gemm_backend *best_backend;
+static bool forced;
 
 /* bench/gemm.c compares them. Without vector kernels of ours, oneDNN's are the only fast ones. */
 static void choose_backend(void) {
@@ -31,6 +32,7 @@ static void choose_backend(void) {
     for (const sl_gemm_backend *const *backend = sl_gemm_backends; *backend; backend++) {
         if (strcmp(name, (*backend)->name) != 0) continue;
         best_backend = *backend;
+        forced = true;
         return;
     }
     sl_log(SL_LOG_WARNING, "SLUICE_GEMM is '%s', not own or dnnl; ignoring it", name);
@@ -42,11 +44,18 @@ const sl_gemm_backend *sl_gemm_best_backend(void) {
     return best_backend;
 }
 
-const sl_gemm_way *sl_gemm_best_way(const sl_gemm_product *product) {
+/* Our tiles have no form for dot products, and our packing does not prefetch. */
+static bool sgemm_is_faster(const sl_gemm_product *p) {
+    bool dot_products = p->n == 1 || (p->m == 1 && p->b.column_stride != 1);
+    return dot_products || SL_MIN(SL_MIN(p->m, p->n), p->k) >= 512;
+}
+
+const sl_gemm_way *sl_gemm_best_way(const sl_gemm_product *p) {
+    bool wanted =
+        sl_gemm_best_backend() == &sl_gemm_backend_dnnl || (!forced && sgemm_is_faster(p));
     /* A call into oneDNN costs as much as a small product. */
-    bool large = (double)product->m * (double)product->k * (double)product->n >= 32 * 32 * 32;
-    bool wanted = large && sl_gemm_best_backend() == &sl_gemm_backend_dnnl;
-    return wanted && sl_gemm_way_dnnl.accepts(product) ? &sl_gemm_way_dnnl : &sl_gemm_way_own;
+    bool small = (double)p->m * (double)p->k * (double)p->n < 32 * 32 * 32;
+    return wanted && !small && sl_gemm_way_dnnl.accepts(p) ? &sl_gemm_way_dnnl : &sl_gemm_way_own;
 }
 
 sl_code sl_gemm_weights_create(const sl_gemm_backend *backend, const sl_gemm_kernels *kernels,

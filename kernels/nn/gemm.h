@@ -112,7 +112,7 @@ typedef struct {
 /* Enough for any way and any strides; under 1 MiB a thread. */
 size_t sl_gemm_scratch_bytes(const sl_gemm_kernels *kernels, int64_t m, int64_t k, int threads);
 
-/* One way to compute a product. Ways agree up to rounding. */
+/* One way to compute a product. Ways agree up to rounding. Ours neither allocates nor fails. */
 typedef struct {
     const char *name;
     bool (*accepts)(const sl_gemm_product *product);
@@ -122,5 +122,5 @@ typedef struct {
 extern const sl_gemm_way sl_gemm_way_own, sl_gemm_way_dnnl;
 extern const sl_gemm_way *const sl_gemm_ways[]; /* ends with NULL; the first accepts everything */
 
-/* A way that accepts the product, by a fixed rule that follows sl_gemm_best_backend. */
+/* A way that accepts the product, by a fixed rule on its shape that SLUICE_GEMM overrides. */
 const sl_gemm_way *sl_gemm_best_way(const sl_gemm_product *product);

@@ -146,17 +146,49 @@ static bool accepts(const sl_gemm_product *p) {
            sl_dnnl_reads(p->b, p->k, p->n);
 }
 
-static sl_code run(const sl_gemm_product *product, sl_status *st) {
-    for (int64_t i = 0, count = sl_gemm_batch_count(&product->batch); i < count; i++) {
-        sl_gemm_product one = *product;
-        int64_t a_offset, b_offset;
-        sl_gemm_batch_offsets(&product->batch, i, &a_offset, &b_offset);
-        one.a.data += a_offset;
-        one.b.data += b_offset;
-        one.c += i * product->m * product->c_stride;
-        SL_TRY(sl_dnnl_sgemm(&one, st));
+typedef struct {
+    const sl_gemm_product *product;
+    int64_t parts; /* that each product's longer side is cut into */
+    atomic_bool failed;
+    sl_status *st; /* filled by the first thread that fails */
+} shared_product;
+
+static sl_gemm_product part_of(const shared_product *shared, int64_t item) {
+    sl_gemm_product p = *shared->product;
+    int64_t index = item / shared->parts, part = item % shared->parts, a_offset, b_offset;
+    sl_gemm_batch_offsets(&p.batch, index, &a_offset, &b_offset);
+    p.a.data += a_offset;
+    p.b.data += b_offset;
+    p.c += index * p.m * p.c_stride;
+    int64_t *side = p.m >= p.n ? &p.m : &p.n;
+    int64_t start = sl_gemm_part_start(*side, shared->parts, part);
+    int64_t row = side == &p.m ? start : 0, column = start - row;
+    *side = sl_gemm_part_start(*side, shared->parts, part + 1) - start;
+    p.a = sl_matrix_from(p.a, row, 0);
+    p.b = sl_matrix_from(p.b, 0, column);
+    p.c += row * p.c_stride + column;
+    return p;
+}
+
+static void run_parts(void *context, int64_t first, int64_t end, int thread) {
+    (void)thread;
+    shared_product *shared = context;
+    for (int64_t item = first; item < end; item++) {
+        sl_gemm_product part = part_of(shared, item);
+        sl_status st;
+        if (sl_dnnl_sgemm(&part, &st) != SL_OK && !atomic_exchange(&shared->failed, true))
+            *shared->st = st;
     }
-    return SL_OK;
+}
+
+/* The team is ours: sgemm would start a smaller one where it sees fit, and libgomp would then end
+ * the pinned threads that it leaves out. */
+static sl_code run(const sl_gemm_product *p, sl_status *st) {
+    int64_t count = sl_gemm_batch_count(&p->batch);
+    int64_t parts = SL_MIN(sl_gemm_threads_each(count, p->threads), SL_MAX(p->m, p->n));
+    shared_product shared = {.product = p, .parts = parts, .st = st};
+    sl_parallel(p->threads, count * parts, sl_gemm_guess_ns(p) / (double)parts, run_parts, &shared);
+    return shared.failed ? st->code : SL_OK;
 }
 
 const sl_gemm_way sl_gemm_way_dnnl = {.name = "dnnl", .accepts = accepts, .run = run};

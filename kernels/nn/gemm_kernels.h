@@ -51,3 +51,19 @@ static inline sl_epilogue sl_epilogue_from(sl_epilogue epilogue, int64_t row, in
 static inline int64_t sl_gemm_parts(int64_t total, int64_t part) {
     return (total + part - 1) / part;
 }
+
+/* Where part `index` starts when `total` things are shared evenly. */
+static inline int64_t sl_gemm_part_start(int64_t total, int64_t parts, int64_t index) {
+    return index * (total / parts) + SL_MIN(index, total % parts);
+}
+
+/* How many threads share each of `count` products: one, if whole ones balance well enough. */
+static inline int sl_gemm_threads_each(int64_t count, int threads) {
+    return count >= 4 * (int64_t)threads ? 1 : threads;
+}
+
+/* One product's time, at six vector FMAs a nanosecond. Fetching B counts as a few more rows. */
+static inline double sl_gemm_guess_ns(const sl_gemm_product *product) {
+    double vectors = (double)product->n / product->kernels->lanes + 1;
+    return ((double)product->m + 8) * ((double)product->k + 8) * vectors / 6;
+}

@@ -133,11 +133,6 @@ static void run_piece(const job *j, const piece *p) {
     }
 }
 
-/* Where part `index` starts when `total` things are shared evenly. */
-static int64_t share_start(int64_t total, int64_t parts, int64_t index) {
-    return index * (total / parts) + SL_MIN(index, total % parts);
-}
-
 static void run_pieces(void *context, int64_t first, int64_t end, int thread) {
     const job *j = context;
     const sl_gemm_product *product = j->product;
@@ -152,10 +147,10 @@ static void run_pieces(void *context, int64_t first, int64_t end, int thread) {
         p.c = product->c + index * product->m * product->c_stride;
         if (p.scratch)
             p.scratch += thread * thread_floats(product->kernels, product->m, product->k);
-        p.row = share_start(product->m, j->row_parts, down);
-        p.rows = share_start(product->m, j->row_parts, down + 1) - p.row;
-        p.column = share_start(j->panels, j->column_parts, across) * width;
-        p.column_end = share_start(j->panels, j->column_parts, across + 1) * width;
+        p.row = sl_gemm_part_start(product->m, j->row_parts, down);
+        p.rows = sl_gemm_part_start(product->m, j->row_parts, down + 1) - p.row;
+        p.column = sl_gemm_part_start(j->panels, j->column_parts, across) * width;
+        p.column_end = sl_gemm_part_start(j->panels, j->column_parts, across + 1) * width;
         p.column_end = SL_MIN(p.column_end, product->n);
         run_piece(j, &p);
     }
@@ -183,16 +178,13 @@ static void choose_blocks(job *j) {
 
 static void run_job(job *j) {
     const sl_gemm_product *product = j->product;
-    const sl_gemm_kernels *kernels = product->kernels;
     int64_t count = sl_gemm_batch_count(&product->batch);
     if (count == 0 || product->m == 0 || product->n == 0) return;
-    divide(j, count >= 4 * (int64_t)product->threads ? 1 : product->threads);
+    divide(j, sl_gemm_threads_each(count, product->threads));
     choose_blocks(j);
     int64_t parts = j->row_parts * j->column_parts;
-    /* About six vector FMAs a nanosecond; fetching B takes as long as a few more rows would. */
-    double rows = (double)product->m + 8, vectors = (double)product->n / kernels->lanes + 1;
-    double product_ns = rows * vectors * ((double)product->k + 8) / 6;
-    sl_parallel(product->threads, count * parts, product_ns / (double)parts, run_pieces, j);
+    sl_parallel(product->threads, count * parts, sl_gemm_guess_ns(product) / (double)parts,
+                run_pieces, j);
 }
 
 static sl_code pack(sl_gemm_weights *weights, sl_matrix from, sl_status *st) {

@@ -246,7 +246,7 @@ bool sl_dnnl_reads(sl_matrix matrix, int64_t rows, int64_t columns) {
 
 sl_code sl_dnnl_sgemm(const sl_gemm_product *p, sl_status *st) {
     bool plain_a = row_major(p->a, p->k), plain_b = row_major(p->b, p->n);
-    int before = set_team(p->threads);
+    int before = set_team(1);
     dnnl_status_t status =
         dnnl_sgemm(plain_a ? 'N' : 'T', plain_b ? 'N' : 'T', p->m, p->n, p->k, p->alpha, p->a.data,
                    plain_a ? p->a.row_stride : p->a.column_stride, p->b.data,

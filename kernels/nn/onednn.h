@@ -22,5 +22,5 @@ sl_code sl_dnnl_matmul_run(sl_dnnl_matmul *matmul, const float *a, const void *w
 
 /* Whether sl_dnnl_sgemm can read a matrix with these strides. */
 bool sl_dnnl_reads(sl_matrix matrix, int64_t rows, int64_t columns);
-/* One product, which leaves out product->batch. */
+/* One product on the calling thread; the batch and the threads play no part. */
 sl_code sl_dnnl_sgemm(const sl_gemm_product *product, sl_status *st);
