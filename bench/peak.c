@@ -32,11 +32,13 @@ typedef float four_floats __attribute__((vector_size(16)));
 DEFINE_BURN(burn_portable, four_floats, MULTIPLY_ADD)
 
 #if SL_HAVE_X86_KERNELS
-__attribute__((target("avx2,fma"))) DEFINE_BURN(burn_avx2, __m256, _mm256_fmadd_ps)
-    __attribute__((target("avx512f"))) DEFINE_BURN(burn_avx512, __m512, _mm512_fmadd_ps)
+static double burn_avx2(void) __attribute__((target("avx2,fma")));
+static double burn_avx512(void) __attribute__((target("avx512f")));
+DEFINE_BURN(burn_avx2, __m256, _mm256_fmadd_ps)
+DEFINE_BURN(burn_avx512, __m512, _mm512_fmadd_ps)
 #endif
 
-        static double burn(void) {
+static double burn(void) {
 #if SL_HAVE_X86_KERNELS
     if (sl_cpu_features() & SL_CPU_AVX512 && !SL_EMULATE_AVX512) return burn_avx512();
     if (sl_cpu_features() & SL_CPU_AVX2) return burn_avx2();

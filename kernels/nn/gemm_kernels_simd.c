@@ -3,7 +3,11 @@
 #include "kernels/math/vector_math.h"
 #include "kernels/nn/gemm_kernels.h"
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define UNROLL /* instrumenting the unrolled tiles takes the compiler over a minute */
+#else
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 
 enum {
     /* The widest tile has 6 rows: 24 sums in 32 registers, or 12 in 16. Narrower ones have 8, which
@@ -84,8 +88,9 @@ typedef struct {
 
 typedef vf tile_sums[NARROW_ROWS][PANEL_VECTORS];
 
-#define EACH_VECTOR(j) UNROLL for (ptrdiff_t j = 0; j < vectors; j++)
-#define EACH_SUM(i, j) UNROLL for (ptrdiff_t i = 0; i < rows; i++) EACH_VECTOR(j)
+/* Loops with j over a row's vectors, and with i over the rows as well. */
+#define EACH_VECTOR UNROLL for (ptrdiff_t j = 0; j < vectors; j++)
+#define EACH_SUM UNROLL for (ptrdiff_t i = 0; i < rows; i++) EACH_VECTOR
 
 /* For each row of B: enough for two tiles to fetch a whole block between them. */
 SL_INLINE int prefetches(int vectors) { return vectors / 2; }
@@ -100,8 +105,8 @@ SL_INLINE void accumulate(tile_sums sums, int rows, int vectors, cursor *at) {
             __builtin_prefetch(ahead, 0, 2);
         }
         vf panel[PANEL_VECTORS];
-        EACH_VECTOR(j) panel[j] = vf_load(b + j * SL_LANES);
-        EACH_SUM(i, j) sums[i][j] = vf_fma(vf_set(a[i * a_stride]), panel[j], sums[i][j]);
+        EACH_VECTOR panel[j] = vf_load(b + j * SL_LANES);
+        EACH_SUM sums[i][j] = vf_fma(vf_set(a[i * a_stride]), panel[j], sums[i][j]);
     }
     at->ahead = ahead;
 }
@@ -130,16 +135,16 @@ SL_INLINE void write_tile(tile_sums sums, int rows, extent in, const cursor *at)
     const sl_epilogue *e = at->block->epilogue;
     if (e && e->activation == SL_ACTIVATION_NONE) {
         vf bias[PANEL_VECTORS] = {0};
-        if (e->bias) EACH_VECTOR(j) bias[j] = tile_load(e->bias, j, in);
-        EACH_SUM(i, j) sums[i][j] = vf_fma(sums[i][j], vf_set(e->alpha), bias[j]);
+        if (e->bias) EACH_VECTOR bias[j] = tile_load(e->bias, j, in);
+        EACH_SUM sums[i][j] = vf_fma(sums[i][j], vf_set(e->alpha), bias[j]);
         if (e->residual) {
             const float *residual = e->residual + at->row * e->residual_stride;
-            EACH_SUM(i, j) sums[i][j] += tile_load(residual + i * e->residual_stride, j, in);
+            EACH_SUM sums[i][j] += tile_load(residual + i * e->residual_stride, j, in);
         }
     }
     const int64_t stride = at->block->c_stride;
     float *c = at->block->c + at->row * stride;
-    EACH_SUM(i, j) tile_store(c + i * stride, j, in, sums[i][j]);
+    EACH_SUM tile_store(c + i * stride, j, in, sums[i][j]);
 }
 
 SL_INLINE void tile(cursor *at, int rows, int vectors) {
@@ -147,8 +152,8 @@ SL_INLINE void tile(cursor *at, int rows, int vectors) {
     const float *c = block->c + at->row * block->c_stride;
     const extent in = {vectors, false, block->width - (vectors - 1) * SL_LANES};
     tile_sums sums;
-    EACH_SUM(i, j) sums[i][j] = vf_set(0);
-    if (block->resume) EACH_SUM(i, j) sums[i][j] = tile_load(c + i * block->c_stride, j, in);
+    EACH_SUM sums[i][j] = vf_set(0);
+    if (block->resume) EACH_SUM sums[i][j] = tile_load(c + i * block->c_stride, j, in);
     accumulate(sums, rows, vectors, at);
     if (in.last_lanes < SL_LANES)
         write_tile(sums, rows, in, at);
@@ -213,8 +218,8 @@ static void multiply(const sl_gemm_block *block) {
 /* Packing */
 
 #define EIGHT_LANES(f, s, i)                                                                       \
-    f(i, s), f(i + 1, s), f(i + 2, s), f(i + 3, s), f(i + 4, s), f(i + 5, s), f(i + 6, s),         \
-        f(i + 7, s)
+    f(i, s), f((i) + 1, s), f((i) + 2, s), f((i) + 3, s), f((i) + 4, s), f((i) + 5, s),            \
+        f((i) + 6, s), f((i) + 7, s)
 #if SL_LANES == 16
 #define ALL_LANES(f, s) EIGHT_LANES(f, s, 0), EIGHT_LANES(f, s, 8)
 #else
