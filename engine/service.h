@@ -21,7 +21,8 @@ struct sl_service {
     /* The plan of pipeline `index`, borrowed, or NULL past the last. */
     sl_plan *(*plan)(sl_service *service, size_t index);
     sl_counters (*counters)(sl_service *service, size_t index);
-    /* Takes the request and answers it once. Past the admission limits it waits, or, if it has a
+    /* Takes the request and answers it once; not from a uv_prepare_t callback, after which the loop
+     * may sleep. Past the admission limits it waits, or, if it has a
      * timeout, is answered SL_OVERLOADED; a transport bounds how many of its requests are open. */
     void (*submit)(sl_service *service, sl_request *request);
     /* Nobody waits for this unanswered request any more: answers it SL_DROPPED, before returning,

@@ -1,0 +1,174 @@
+#include "scheduler/batching.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/rows.h"
+
+/* Every batch reads all the weights once, which takes about as long as computing this many tokens.
+ * More padding than that, and a small share, is better spent on another batch. */
+enum { FREE_PADDING = 12, PADDING_ONE_IN = 32 };
+/* Beyond this, merging requests copies more than it saves. */
+enum { MOST_MERGED_BYTES = 4 << 20 };
+
+void sl_batch_measure(const sl_stage *stage, sl_part *part) {
+    part->tokens = part->longest = part->bytes = 0;
+    for (size_t i = 0; i < stage->span.inputs.count; i++) {
+        const sl_tensor *in = &part->slots[stage->input_slots[i]];
+        if (in->dtype != SL_NONE && stage->span.inputs.items[i]->row_axis != SL_NO_ROWS)
+            part->bytes += sl_tensor_footprint(in);
+    }
+    if (stage->settings.wait_ns) part->arrived_ns = sl_now_ns();
+    if (stage->ragged_input < 0) return;
+    const sl_tensor *ragged = &part->slots[stage->input_slots[stage->ragged_input]];
+    part->tokens = ragged->offsets[ragged->shape[0]] - ragged->offsets[0];
+    part->longest = ragged->shape[1];
+}
+
+static bool same_contents(const sl_tensor *a, const sl_tensor *b) {
+    if (a->layout == SL_RAGGED || !sl_tensor_same_shape(a, b)) return false;
+    return a->data == b->data || memcmp(a->data, b->data, (size_t)sl_tensor_bytes(a)) == 0;
+}
+
+static bool inputs_agree(const sl_stage *stage, int row_axis, const sl_tensor *a,
+                         const sl_tensor *b) {
+    if (a->dtype == SL_NONE || b->dtype == SL_NONE) return a->dtype == b->dtype;
+    if (row_axis == SL_NO_ROWS) return same_contents(a, b);
+    int length_axis = a->layout == SL_RAGGED && stage->rows == SL_ROWS_FREE ? 1 : row_axis;
+    for (int axis = 0; axis < a->rank; axis++)
+        if (axis != row_axis && axis != length_axis && a->shape[axis] != b->shape[axis])
+            return false;
+    return true;
+}
+
+static bool may_merge(const sl_stage *stage, const sl_part *a, const sl_part *b) {
+    for (size_t i = 0; i < stage->span.inputs.count; i++) {
+        int slot = stage->input_slots[i];
+        if (!inputs_agree(stage, stage->span.inputs.items[i]->row_axis, &a->slots[slot],
+                          &b->slots[slot]))
+            return false;
+    }
+    return b->rows > 0;
+}
+
+typedef struct {
+    int64_t rows, tokens, longest, bytes;
+} load;
+
+static load with_part(load sum, const sl_part *part) {
+    return (load){sum.rows + part->rows, sum.tokens + part->tokens,
+                  SL_MAX(sum.longest, part->longest), sum.bytes + part->bytes};
+}
+
+static int64_t cost(const sl_stage *stage, load sum) {
+    return stage->pads ? sum.rows * sum.longest : sum.tokens;
+}
+
+static bool within_limits(const sl_stage *stage, load sum) {
+    return sum.rows <= stage->settings.max_rows && cost(stage, sum) <= stage->settings.max_tokens &&
+           sum.bytes <= MOST_MERGED_BYTES;
+}
+
+typedef struct {
+    int64_t distance;
+    uint64_t turn;
+    size_t index;
+} candidate;
+
+static int compare_candidates(const void *left, const void *right) {
+    const candidate *a = left, *b = right;
+    if (a->distance != b->distance) return a->distance < b->distance ? -1 : 1;
+    if (a->turn != b->turn) return a->turn < b->turn ? -1 : 1;
+    return a->index < b->index ? -1 : a->index > b->index;
+}
+
+/* All parts but the first, best mates first. */
+static size_t rank_mates(const sl_stage *stage, sl_part *const waiting[], size_t count,
+                         size_t first, candidate out[]) {
+    size_t found = 0;
+    bool sorted = true;
+    for (size_t i = 0; i < count; i++) {
+        if (i == first) continue;
+        int64_t longer = stage->pads ? waiting[i]->longest - waiting[first]->longest : 0;
+        /* A shorter mate pads only itself; a longer one pads everyone. */
+        out[found] = (candidate){longer > 0 ? 2 * longer + 1 : -2 * longer, waiting[i]->turn, i};
+        sorted &= found == 0 || compare_candidates(&out[found - 1], &out[found]) < 0;
+        found++;
+    }
+    if (!sorted) qsort(out, found, sizeof *out, compare_candidates);
+    return found;
+}
+
+static sl_choice add_mates(const sl_stage *stage, sl_part *const waiting[], size_t count,
+                           size_t most, size_t chosen[]) {
+    candidate mates[SL_MOST_CONSIDERED];
+    const sl_part *first = waiting[chosen[0]];
+    size_t mate_count = rank_mates(stage, waiting, count, chosen[0], mates);
+    sl_choice choice = {.count = 1};
+    load sum = with_part((load){0}, first);
+    for (size_t m = 0; m < mate_count && choice.count < most && sum.rows < stage->settings.max_rows;
+         m++) {
+        const sl_part *mate = waiting[mates[m].index];
+        load larger = with_part(sum, mate);
+        bool fits = within_limits(stage, larger);
+        choice.full |= !fits;
+        bool wasteful =
+            cost(stage, larger) - larger.tokens > FREE_PADDING + larger.tokens / PADDING_ONE_IN &&
+            larger.longest * mate->rows + larger.longest * sum.rows >
+                mate->longest * mate->rows + sum.longest * sum.rows;
+        if (!fits || wasteful || !may_merge(stage, first, mate)) continue;
+        chosen[choice.count++] = mates[m].index;
+        sum = larger;
+    }
+    choice.full |= choice.count == most || sum.rows >= stage->settings.max_rows;
+    return choice;
+}
+
+sl_choice sl_batch_choose(const sl_stage *stage, sl_part *const waiting[], size_t count,
+                          size_t most, size_t out_chosen[]) {
+    size_t stopped = 0, first = 0;
+    for (size_t i = 0; i < count && stopped < most; i++) {
+        if (sl_flight_stopped(waiting[i]->flight)) out_chosen[stopped++] = i;
+        if (waiting[i]->turn < waiting[first]->turn) first = i;
+    }
+    if (stopped) return (sl_choice){stopped, true};
+    out_chosen[0] = first;
+    if (stage->rows == SL_ROWS_TIED || waiting[first]->rows == 0) return (sl_choice){1, true};
+    return add_mates(stage, waiting, count, most, out_chosen);
+}
+
+sl_code sl_batch_join(const sl_stage *stage, sl_part *const parts[], size_t count, sl_tensor in[],
+                      sl_status *st) {
+    const sl_tensor *pieces[SL_MOST_CONSIDERED];
+    for (size_t i = 0; i < stage->span.inputs.count; i++) {
+        int axis = stage->span.inputs.items[i]->row_axis, slot = stage->input_slots[i];
+        const sl_tensor *first = &parts[0]->slots[slot];
+        if (count == 1 || axis == SL_NO_ROWS || first->dtype == SL_NONE) {
+            in[i] = sl_tensor_share(first);
+            continue;
+        }
+        for (size_t p = 0; p < count; p++) pieces[p] = &parts[p]->slots[slot];
+        SL_TRY(sl_rows_join(pieces, count, axis, &in[i], st));
+    }
+    return SL_OK;
+}
+
+void sl_batch_share_out(const sl_stage *stage, sl_part *const parts[], size_t count,
+                        const sl_tensor out[]) {
+    int64_t rows = 0, first = 0;
+    for (size_t p = 0; p < count; p++) rows += parts[p]->rows;
+    for (size_t p = 0; p < count; first += parts[p++]->rows) {
+        for (size_t i = 0; i < stage->span.outputs.count; i++) {
+            sl_status st;
+            int axis = stage->span.outputs.items[i]->row_axis;
+            sl_tensor *slot = &parts[p]->slots[stage->output_slots[i]];
+            if (count == 1 || axis == SL_NO_ROWS || out[i].dtype == SL_NONE || rows == 0) {
+                *slot = sl_tensor_share(&out[i]);
+                continue;
+            }
+            int64_t each = out[i].shape[axis] / rows;
+            if (sl_rows_cut(&out[i], axis, first * each, parts[p]->rows * each, slot, &st) != SL_OK)
+                sl_flight_stop(parts[p]->flight, &st);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+#include "scheduler/flight.h"
+
+#include "engine/alloc.h"
+#include "engine/rows.h"
+
+static size_t piece_count(const sl_flight *flight) {
+    return (size_t)flight->part_count * flight->request->plan->graph->outputs.count;
+}
+
+sl_flight *sl_flight_create(sl_request *request) {
+    sl_flight *flight = sl_calloc(1, sizeof *flight);
+    if (!flight) return NULL;
+    int64_t part_rows = request->plan->part_rows;
+    flight->request = request;
+    flight->part_count =
+        part_rows && request->rows > part_rows ? (request->rows - 1) / part_rows + 1 : 1;
+    atomic_init(&flight->unfinished, flight->part_count);
+    request->bytes = sl_dim_add(
+        NULL, request->bytes, (int64_t)(sizeof *flight + piece_count(flight) * sizeof(sl_tensor)));
+    request->flight = flight;
+    return flight;
+}
+
+static void release_pieces(sl_flight *flight) {
+    for (size_t i = 0; flight->pieces && i < piece_count(flight); i++)
+        sl_tensor_release(&flight->pieces[i]);
+    sl_free(flight->pieces);
+    flight->pieces = NULL;
+}
+
+void sl_flight_destroy(sl_flight *flight) {
+    release_pieces(flight);
+    sl_request_destroy(flight->request);
+    sl_free(flight);
+}
+
+void sl_flight_stop(sl_flight *flight, const sl_status *why) {
+    if (!atomic_exchange(&flight->stopped, true) && why) flight->failure = *why;
+}
+
+static void destroy_part(sl_part *part) {
+    for (int i = 0; i < part->flight->request->plan->slot_count; i++)
+        sl_buffer_release(part->slots[i].buffer);
+    sl_free(part);
+}
+
+static sl_code fill_part(sl_flight *flight, sl_part *part, sl_status *st) {
+    const sl_request *request = flight->request;
+    const sl_plan *plan = request->plan;
+    bool cut = flight->part_count > 1;
+    if (cut && !flight->pieces) flight->pieces = sl_calloc(piece_count(flight), sizeof(sl_tensor));
+    if (cut && !flight->pieces) return sl_no_memory(st);
+    int64_t first = part->index * plan->part_rows;
+    part->rows = cut ? SL_MIN(plan->part_rows, request->rows - first) : request->rows;
+    for (size_t i = 0; i < plan->graph->inputs.count; i++) {
+        int axis = plan->graph->inputs.items[i].value->row_axis;
+        if (cut && axis != SL_NO_ROWS && request->inputs[i].dtype != SL_NONE)
+            SL_TRY(sl_rows_cut(&request->inputs[i], axis, first, part->rows, &part->slots[i], st));
+        else
+            part->slots[i] = sl_tensor_share(&request->inputs[i]);
+    }
+    return SL_OK;
+}
+
+sl_part *sl_flight_next_part(sl_flight *flight) {
+    sl_status st;
+    if (sl_flight_stopped(flight)) return NULL;
+    sl_part *part =
+        sl_calloc(1, sizeof *part + (size_t)flight->request->plan->slot_count * sizeof(sl_tensor));
+    if (part) {
+        part->flight = flight;
+        part->index = flight->parts_sent;
+        part->turn = flight->first_turn + (uint64_t)part->index;
+    }
+    if ((part ? fill_part(flight, part, &st) : sl_no_memory(&st)) == SL_OK) {
+        flight->parts_sent++;
+        return part;
+    }
+    if (part) destroy_part(part);
+    sl_flight_stop(flight, &st);
+    return NULL;
+}
+
+bool sl_flight_finish_parts(sl_flight *flight, int64_t count) {
+    return atomic_fetch_sub_explicit(&flight->unfinished, count, memory_order_acq_rel) == count;
+}
+
+static sl_code join_pieces(sl_flight *flight, size_t output, sl_status *st) {
+    const sl_tensor *pieces = flight->pieces + output * (size_t)flight->part_count;
+    int axis = flight->request->plan->graph->outputs.items[output].value->row_axis;
+    if (axis == SL_NO_ROWS || pieces->dtype == SL_NONE) {
+        flight->request->outputs[output] = sl_tensor_share(pieces);
+        return SL_OK;
+    }
+    const sl_tensor **list = sl_calloc((size_t)flight->part_count, sizeof(sl_tensor *));
+    if (!list) return sl_no_memory(st);
+    for (int64_t i = 0; i < flight->part_count; i++) list[i] = &pieces[i];
+    sl_code code =
+        sl_rows_join(list, (size_t)flight->part_count, axis, &flight->request->outputs[output], st);
+    sl_free(list);
+    return code;
+}
+
+static sl_code make_dense(sl_tensor *output, sl_status *st) {
+    if (output->layout != SL_RAGGED) return SL_OK;
+    sl_tensor padded = sl_tensor_shaped(output->dtype, output->rank, output->shape);
+    SL_TRY(sl_tensor_allocate(&padded, st));
+    sl_tensor_pad(padded.data, output);
+    sl_tensor_release(output);
+    *output = padded;
+    return SL_OK;
+}
+
+static sl_code assemble(sl_flight *flight, sl_status *st) {
+    sl_request *request = flight->request;
+    for (size_t i = 0; i < request->plan->graph->outputs.count; i++) {
+        if (flight->pieces) SL_TRY(join_pieces(flight, i, st));
+        SL_TRY(make_dense(&request->outputs[i], st));
+    }
+    release_pieces(flight);
+    return request->encode ? request->encode(request, st) : SL_OK;
+}
+
+sl_flight *sl_part_finish(sl_part *part) {
+    sl_status st;
+    sl_flight *flight = part->flight;
+    sl_request *request = flight->request;
+    for (size_t i = 0; i < request->plan->graph->outputs.count && !sl_flight_stopped(flight); i++) {
+        sl_tensor *kept =
+            flight->pieces ? &flight->pieces[i * (size_t)flight->part_count + (size_t)part->index]
+                           : &request->outputs[i];
+        if (request->wanted[i])
+            *kept = sl_tensor_share(&part->slots[request->plan->output_slots[i]]);
+    }
+    destroy_part(part);
+    if (!sl_flight_finish_parts(flight, 1)) return NULL;
+    if (!sl_flight_stopped(flight) && assemble(flight, &st) != SL_OK) sl_flight_stop(flight, &st);
+    return flight;
+}

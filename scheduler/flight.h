@@ -1,0 +1,58 @@
+/* A request on its way, and the parts that it travels in. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "engine/request.h"
+
+typedef struct sl_flight sl_flight;
+
+/* A range of a request's rows. One thread has it at a time. */
+typedef struct {
+    sl_flight *flight;
+    int64_t index, rows;
+    uint64_t turn;           /* the lowest goes first */
+    int64_t arrived_ns;      /* at its stage, if that waits for fuller batches */
+    int64_t bytes;           /* of its rows of the stage's inputs */
+    int64_t tokens, longest; /* of its stage's ragged input */
+    sl_tensor slots[];
+} sl_part;
+
+struct sl_flight {
+    sl_request *request;
+    int64_t part_count;
+    uint64_t first_turn;
+    sl_tensor *pieces;          /* where there are several parts: their outputs, output by output */
+    _Atomic int64_t unfinished; /* parts */
+    atomic_bool stopped;        /* its remaining work is skipped */
+    atomic_size_t reached;      /* how many stages have begun on it */
+    sl_status failure;          /* written by whoever stopped it, and read once it has landed */
+    sl_flight *next_landed;
+
+    /* The loop's. */
+    struct sl_lane *lane;
+    int64_t parts_sent, deadline_ns;
+    bool admitted, answered;
+    TAILQ_ENTRY(sl_flight) open, queued;
+};
+
+typedef TAILQ_HEAD(sl_flights, sl_flight) sl_flights;
+
+/* Takes a checked request, and adds the cost of its parts to request->bytes. NULL without memory.
+ */
+sl_flight *sl_flight_create(sl_request *request);
+void sl_flight_destroy(sl_flight *flight); /* with its request */
+
+/* Any thread may stop a flight while it holds a part of it. The first reason stays. */
+void sl_flight_stop(sl_flight *flight, const sl_status *why);
+static inline bool sl_flight_stopped(const sl_flight *flight) {
+    return atomic_load_explicit(&flight->stopped, memory_order_relaxed);
+}
+
+/* The next part to send; NULL once the flight is stopped, which a failure here does. */
+sl_part *sl_flight_next_part(sl_flight *flight);
+/* Counts parts as finished; true if they were the last. */
+bool sl_flight_finish_parts(sl_flight *flight, int64_t count);
+/* Ends a part that has passed the last stage. After the request's last part it assembles and
+ * encodes the outputs, and returns the flight, which has then landed; else NULL. */
+sl_flight *sl_part_finish(sl_part *part);

@@ -1,0 +1,40 @@
+/* A pipeline at run time, as the loop sees it: its stations, its counters, and the admitted flights
+ * whose parts have not all found room yet. Every function is called on the loop. */
+#pragma once
+
+#include <uv.h>
+
+#include "engine/counters.h"
+#include "scheduler/pool.h"
+
+/* How other threads reach the loop. */
+typedef struct {
+    uv_async_t bell;
+    _Atomic(sl_flight *) landed; /* newest first */
+    _Atomic(sl_job *) jobs;      /* likewise */
+    sl_pool *pool;
+} sl_inbox;
+
+typedef struct sl_lane {
+    sl_plan *plan;
+    sl_inbox *inbox;
+    sl_course course;
+    sl_station *stations;
+    sl_counters counters; /* but for those in `course` */
+    sl_flights feeding;   /* they take turns, a part each */
+    atomic_bool hungry;   /* ring the bell when there is room */
+    uint64_t parts_due;   /* sent, or still to be sent, ever */
+} sl_lane;
+
+/* On a zeroed lane. Retains the plan. sl_lane_deinit is due even after a failure. */
+sl_code sl_lane_init(sl_lane *lane, sl_plan *plan, const sl_machine *machine, sl_inbox *inbox,
+                     sl_status *st);
+void sl_lane_deinit(sl_lane *lane);
+
+/* The first station whose queue is full and whose group would rather not wait, or NULL. */
+const sl_station *sl_lane_overflowing(const sl_lane *lane);
+void sl_lane_enter(sl_lane *lane, sl_flight *flight);
+/* Gives up the parts that a stopped flight has not sent. It still lands through the inbox. */
+void sl_lane_withdraw(sl_lane *lane, sl_flight *flight);
+/* Sends as many parts as have room, and sees that someone runs them. */
+void sl_lane_feed(sl_lane *lane);

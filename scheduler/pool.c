@@ -1,0 +1,276 @@
+/* Workers form crews of neighbouring cores. A crew's first worker is woken first, and when nothing
+ * else waits it borrows the cores of the others for an OpenMP team. A team is the whole crew or
+ * nobody, and has one leader, because libgomp keeps a set of threads for each caller and rebuilds
+ * it whenever its size changes. */
+#include "scheduler/pool.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <string.h>
+#include <time.h>
+
+#include "engine/alloc.h"
+#include "engine/parallel.h"
+
+enum { SPIN_NS = 30000, WAITING_JOBS = 1024, STACK_BYTES = 8 << 20 };
+
+/* Whoever changes a state to RUNNING has woken that worker. Going idle and looking for work once
+ * more, like adding work and looking for an idle worker, are sequentially consistent, so at least
+ * one side sees the other. */
+typedef enum { RUNNING, SPINNING, SLEEPING, BORROWED } worker_state;
+
+typedef struct {
+    _Atomic worker_state state;
+    sem_t alarm;
+    sl_pool *pool;
+    int index;
+    int crew; /* its size, for its leader; else 1 */
+    bool team_pinned;
+    size_t cursor; /* the station that it looks at first */
+    pthread_t thread;
+    char gap[SL_ALIGNMENT];
+} worker;
+
+struct sl_pool {
+    sl_pool_settings settings;
+    sl_ring *jobs;
+    atomic_int job_count;
+    atomic_bool stopping;
+    int count, started;
+    worker workers[];
+};
+
+static bool serves(int index, const sl_station *station) {
+    return !station || sl_cores_has(&station->placement.workers, index);
+}
+
+static bool change_idle(worker *w, worker_state to, worker_state *out_from) {
+    *out_from = atomic_load(&w->state);
+    while (*out_from == SPINNING || *out_from == SLEEPING)
+        if (atomic_compare_exchange_weak(&w->state, out_from, to)) return true;
+    return false;
+}
+
+static bool rouse(worker *w) {
+    worker_state from;
+    if (!change_idle(w, RUNNING, &from)) return false;
+    if (from == SLEEPING) sem_post(&w->alarm);
+    return true;
+}
+
+/* Leaders first, so that as many batches as possible can have a team. NULL stands for a job. */
+static void wake_for(sl_pool *pool, const sl_station *station) {
+    int team = pool->settings.team;
+    for (int place = 0; place < team; place++)
+        for (int i = place; i < pool->count; i += team)
+            if (serves(i, station) && rouse(&pool->workers[i])) return;
+}
+
+void sl_pool_wake(sl_pool *pool, sl_station *station) {
+    if (sl_station_ready(station)) wake_for(pool, station);
+}
+
+bool sl_pool_offer(sl_pool *pool, sl_job *job) {
+    if (!sl_ring_push(pool->jobs, (void *[]){job}, 1)) return false;
+    atomic_fetch_add(&pool->job_count, 1);
+    wake_for(pool, NULL);
+    return true;
+}
+
+/* Finds others for the work that this worker will not do next; true if there was any. */
+static bool delegate(const worker *self, bool busy) {
+    sl_pool *pool = self->pool;
+    bool any = busy && atomic_load(&pool->job_count) > 0;
+    if (any) wake_for(pool, NULL);
+    for (size_t i = 0; i < pool->settings.station_count; i++) {
+        sl_station *station = pool->settings.stations[i];
+        if ((!busy && serves(self->index, station)) || !sl_station_ready(station)) continue;
+        wake_for(pool, station);
+        any |= serves(self->index, station);
+    }
+    return any;
+}
+
+static void give_back(worker *leader, int count) {
+    for (int i = 1; i < count; i++) atomic_store(&leader[i].state, SLEEPING);
+}
+
+static void pin_member(void *context, int64_t first, int64_t end, int thread) {
+    (void)first, (void)end;
+    const worker *leader = context;
+    sl_machine_pin(leader->pool->settings.machine, leader->index + thread);
+}
+
+/* The number of threads that it now has. */
+static int borrow(worker *leader, const sl_station *station) {
+    for (int i = 1; i < leader->crew; i++) {
+        worker_state from;
+        if (serves(leader->index + i, station) && change_idle(&leader[i], BORROWED, &from))
+            continue;
+        give_back(leader, i);
+        if (i > 1) delegate(leader, true); /* a wake-up may have passed those over */
+        return 1;
+    }
+    /* A team's threads start out on their creator's core. */
+    if (leader->crew > 1 && !leader->team_pinned)
+        sl_parallel_each(leader->crew, pin_member, leader);
+    leader->team_pinned = true;
+    return leader->crew;
+}
+
+static bool serve(worker *self, sl_station *station) {
+    if (!serves(self->index, station) || !sl_station_ready(station)) return false;
+    sl_replica *replica = sl_station_take(station, self->index);
+    if (!replica) return false;
+    bool alone = !delegate(self, true);
+    int threads = alone && !station->stage->light ? borrow(self, station) : 1;
+    sl_replica_run(replica, threads);
+    give_back(self, threads);
+    return true;
+}
+
+/* Downstream first, which keeps queues short. A light stage goes before that, so that the stage
+ * after it has the most to choose its batches from. */
+static bool serve_pipeline(worker *self, sl_station *const stations[], size_t count) {
+    bool served = false;
+    for (size_t i = 0; i + 1 < count; i++)
+        if (stations[i]->stage->light) served |= serve(self, stations[i]);
+    for (size_t i = count; i-- > 0;)
+        if (serve(self, stations[i])) return true;
+    return served;
+}
+
+/* Pipelines take turns. */
+static bool serve_any(worker *self) {
+    const sl_pool_settings *settings = &self->pool->settings;
+    for (size_t seen = 0; seen < settings->station_count;) {
+        sl_station *const *first = settings->stations + self->cursor;
+        size_t count = 1;
+        while (first[count - 1]->next) count++;
+        self->cursor = (self->cursor + count) % settings->station_count;
+        seen += count;
+        if (serve_pipeline(self, first, count)) return true;
+    }
+    return false;
+}
+
+static bool do_job(worker *self) {
+    sl_pool *pool = self->pool;
+    void *item;
+    if (!sl_ring_pop(pool->jobs, &item, 1)) return false;
+    atomic_fetch_sub(&pool->job_count, 1);
+    delegate(self, true);
+    sl_job *job = item;
+    job->work(job);
+    pool->settings.job_done(pool->settings.context, job);
+    return true;
+}
+
+/* When the worker next has something to do: 0 for now, INT64_MAX for when it is woken. */
+static int64_t due_ns(const worker *self) {
+    sl_pool *pool = self->pool;
+    if (atomic_load(&pool->stopping) || atomic_load(&pool->job_count) > 0) return 0;
+    int64_t due = INT64_MAX;
+    for (size_t i = 0; i < pool->settings.station_count; i++) {
+        sl_station *station = pool->settings.stations[i];
+        if (!serves(self->index, station)) continue;
+        int64_t until_ns = atomic_load(&station->hold_until_ns);
+        if (until_ns && until_ns > sl_now_ns()) due = SL_MIN(due, until_ns);
+        if (sl_station_ready(station)) return 0;
+    }
+    return due;
+}
+
+static void idle(worker *self) {
+    atomic_store(&self->state, SPINNING);
+    int64_t due = due_ns(self), spin_end_ns = SL_MIN(due, sl_now_ns() + SPIN_NS);
+    /* Yielding lets the loop or a client use this core meanwhile, and lets a thread that was
+     * preempted in the middle of a hand-over finish it. */
+    do sched_yield();
+    while (atomic_load(&self->state) == SPINNING && sl_now_ns() < spin_end_ns);
+    worker_state from = SPINNING;
+    atomic_compare_exchange_strong(&self->state, &from, SLEEPING);
+    while (atomic_load(&self->state) != RUNNING) {
+        struct timespec until = {due / 1000000000, due % 1000000000};
+        if (due == INT64_MAX) {
+            sem_wait(&self->alarm);
+        } else if (sl_now_ns() < due) {
+            sem_clockwait(&self->alarm, CLOCK_MONOTONIC, &until);
+        } else {
+            change_idle(self, RUNNING, &from);
+            due = INT64_MAX; /* if it is borrowed, its leader looks for work afterwards */
+        }
+    }
+}
+
+static void *work(void *context) {
+    worker *self = context;
+    pthread_setname_np(pthread_self(), "sluice-worker");
+    sl_machine_pin(self->pool->settings.machine, self->index);
+    while (!atomic_load(&self->pool->stopping)) {
+        bool worked = do_job(self);
+        worked |= serve_any(self);
+        if (worked) continue;
+        delegate(self, false);
+        idle(self);
+    }
+    return NULL;
+}
+
+/* Signals are for the loop's thread. */
+static int start_workers(sl_pool *pool) {
+    sigset_t all, before;
+    pthread_attr_t attributes;
+    int error = pthread_attr_init(&attributes);
+    if (error) return error;
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    while (!error && pool->started < pool->count) {
+        worker *next = &pool->workers[pool->started];
+        error = pthread_create(&next->thread, &attributes, work, next);
+        pool->started += !error;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    return error;
+}
+
+sl_code sl_pool_create(const sl_pool_settings *settings, sl_pool **out_pool, sl_status *st) {
+    int count = settings->machine->workers;
+    sl_pool *pool = sl_calloc(1, sizeof *pool + (size_t)count * sizeof(worker));
+    if (!pool) return sl_no_memory(st);
+    pool->settings = *settings;
+    pool->count = count;
+    for (int i = 0; i < count; i++) {
+        worker *w = &pool->workers[i];
+        w->pool = pool;
+        w->index = i;
+        w->crew = i % settings->team ? 1 : SL_MIN(settings->team, count - i);
+        sem_init(&w->alarm, 0, 0);
+    }
+    pool->jobs = sl_ring_create(WAITING_JOBS);
+    int error = pool->jobs ? start_workers(pool) : ENOMEM;
+    if (error) {
+        sl_pool_destroy(pool);
+        return sl_fail(st, SL_IO, "cannot start %d workers: %s", count, strerror(error));
+    }
+    *out_pool = pool;
+    return SL_OK;
+}
+
+void sl_pool_destroy(sl_pool *pool) {
+    if (!pool) return;
+    atomic_store(&pool->stopping, true);
+    /* In order, so that a leader has given its crew back before they are woken. */
+    for (int i = 0; i < pool->started; i++) {
+        rouse(&pool->workers[i]);
+        pthread_join(pool->workers[i].thread, NULL);
+    }
+    for (int i = 0; i < pool->count; i++) sem_destroy(&pool->workers[i].alarm);
+    sl_ring_destroy(pool->jobs);
+    sl_free(pool);
+}

@@ -1,0 +1,25 @@
+/* The workers: one thread per core, for the stations and jobs of all pipelines. */
+#pragma once
+
+#include "engine/service.h"
+#include "scheduler/station.h"
+
+typedef struct sl_pool sl_pool;
+
+typedef struct {
+    const sl_machine *machine;
+    int team;                    /* threads for a lone batch */
+    sl_station *const *stations; /* those of one pipeline in order, then the next one's */
+    size_t station_count;
+    void (*job_done)(void *context, sl_job *job); /* on the worker */
+    void *context;
+} sl_pool_settings;
+
+/* It borrows all that the settings point to. */
+sl_code sl_pool_create(const sl_pool_settings *settings, sl_pool **out_pool, sl_status *st);
+/* Stops the workers, who must have nothing left to do. Accepts NULL. */
+void sl_pool_destroy(sl_pool *pool);
+
+/* Any thread may call these. */
+void sl_pool_wake(sl_pool *pool, sl_station *station); /* a worker for it, if it is ready */
+bool sl_pool_offer(sl_pool *pool, sl_job *job);        /* false while too many jobs wait */

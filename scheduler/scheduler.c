@@ -1,0 +1,276 @@
+/* Joins admission, lanes and the pool to a libuv loop. */
+#include "scheduler/scheduler.h"
+
+#include <omp.h>
+
+#include "engine/alloc.h"
+#include "scheduler/admission.h"
+
+enum { DEFAULT_MAX_REQUESTS = 16384, DEFAULT_TEAM = 8 };
+
+struct sl_scheduler {
+    sl_service service;
+    sl_machine machine;
+    sl_admission admission;
+    sl_inbox inbox;
+    sl_lane *lanes;
+    size_t lane_count;
+    SL_ARRAY(sl_station *) stations;
+
+    sl_job *backlog, **backlog_end; /* jobs that the pool had no room for */
+    size_t open_jobs;
+
+    uv_prepare_t
+        feeder; /* once per turn of the loop, so that what arrived together runs together */
+    uv_timer_t deadline_timer, drain_timer;
+    int64_t next_deadline_ns;
+    int open_handles;
+
+    void (*drained)(void *context, size_t cut_off);
+    void *drained_context;
+    size_t cut_off;
+};
+
+static sl_scheduler *owner_of(sl_service *service) {
+    return SL_CONTAINER_OF(service, sl_scheduler, service);
+}
+
+static uint64_t whole_ms(int64_t ns) { return ns <= 0 ? 0 : (uint64_t)(ns - 1) / 1000000 + 1; }
+
+static void offer_jobs(sl_scheduler *self) {
+    while (self->backlog) {
+        sl_job *job = self->backlog, *next = job->next;
+        if (!sl_pool_offer(self->inbox.pool, job)) return;
+        self->backlog = next;
+    }
+    self->backlog_end = &self->backlog;
+}
+
+static void job_done(void *context, sl_job *job) {
+    sl_inbox *inbox = context;
+    job->next = atomic_load(&inbox->jobs);
+    while (!atomic_compare_exchange_weak(&inbox->jobs, &job->next, job)) continue;
+    uv_async_send(&inbox->bell);
+}
+
+static void empty_inbox(sl_scheduler *self) {
+    sl_flight *oldest = NULL;
+    for (sl_flight *flight = atomic_exchange(&self->inbox.landed, NULL), *older; flight;
+         flight = older) {
+        older = flight->next_landed;
+        flight->next_landed = oldest;
+        oldest = flight;
+    }
+    for (sl_flight *newer; oldest; oldest = newer) {
+        newer = oldest->next_landed;
+        sl_admission_land(&self->admission, oldest);
+    }
+    for (sl_job *job = atomic_exchange(&self->inbox.jobs, NULL), *next; job; job = next) {
+        next = job->next;
+        self->open_jobs--;
+        job->done(job);
+    }
+    offer_jobs(self);
+    sl_admission_tidy(&self->admission);
+}
+
+static bool is_busy(const sl_scheduler *self) {
+    return self->open_jobs || !TAILQ_EMPTY(&self->admission.open);
+}
+
+static void on_bell(uv_async_t *bell) {
+    sl_scheduler *self = bell->data;
+    empty_inbox(self);
+    if (self->drained && self->admission.unanswered == 0) {
+        void (*drained)(void *, size_t) = self->drained;
+        self->drained = NULL;
+        uv_timer_stop(&self->drain_timer);
+        drained(self->drained_context, self->cut_off);
+    }
+    if (!is_busy(self)) uv_unref((uv_handle_t *)bell);
+}
+
+static void on_turn(uv_prepare_t *feeder) {
+    sl_scheduler *self = feeder->data;
+    for (size_t i = 0; i < self->lane_count; i++) sl_lane_feed(&self->lanes[i]);
+}
+
+static void on_deadline(uv_timer_t *timer);
+
+static void watch_deadline(sl_scheduler *self, int64_t deadline_ns) {
+    if (!deadline_ns || (self->next_deadline_ns && self->next_deadline_ns <= deadline_ns)) return;
+    self->next_deadline_ns = deadline_ns;
+    uv_update_time(self->service.loop);
+    uv_timer_start(&self->deadline_timer, on_deadline,
+                   SL_MAX(whole_ms(deadline_ns - sl_now_ns()), 1), 0);
+}
+
+static void on_deadline(uv_timer_t *timer) {
+    sl_scheduler *self = timer->data;
+    self->next_deadline_ns = 0;
+    watch_deadline(self, sl_admission_expire(&self->admission, sl_now_ns()));
+    uv_async_send(&self->inbox.bell);
+}
+
+static sl_plan *plan_at(sl_service *service, size_t index) {
+    return index < owner_of(service)->lane_count ? owner_of(service)->lanes[index].plan : NULL;
+}
+
+static sl_counters counters_at(sl_service *service, size_t index) {
+    const sl_lane *lane = &owner_of(service)->lanes[index];
+    sl_counters counters = lane->counters;
+    counters.batches = atomic_load(&lane->course.batches);
+    counters.tokens = atomic_load(&lane->course.tokens);
+    counters.truncated = atomic_load(&lane->course.truncated);
+    return counters;
+}
+
+static void submit(sl_service *service, sl_request *request) {
+    sl_scheduler *self = owner_of(service);
+    sl_lane *lane = self->lanes;
+    while (lane->plan != request->plan) lane++;
+    watch_deadline(self, sl_admission_submit(&self->admission, lane, request));
+    if (is_busy(self)) uv_ref((uv_handle_t *)&self->inbox.bell);
+}
+
+static void abandon(sl_service *service, sl_request *request) {
+    sl_scheduler *self = owner_of(service);
+    sl_admission_abort(&self->admission, request->flight, SL_DROPPED,
+                       "nobody waits for the answer");
+    uv_async_send(&self->inbox.bell);
+}
+
+static void offload(sl_service *service, sl_job *job) {
+    sl_scheduler *self = owner_of(service);
+    job->next = NULL;
+    *self->backlog_end = job;
+    self->backlog_end = &job->next;
+    self->open_jobs++;
+    uv_ref((uv_handle_t *)&self->inbox.bell);
+    offer_jobs(self);
+}
+
+static void adopt_handle(sl_scheduler *self, void *handle) {
+    uv_handle_set_data(handle, self);
+    uv_unref(handle);
+    self->open_handles++;
+}
+
+static sl_code open_handles(sl_scheduler *self, uv_loop_t *loop, sl_status *st) {
+    int error = uv_async_init(loop, &self->inbox.bell, on_bell);
+    if (error) return sl_fail(st, SL_IO, "cannot start the scheduler: %s", uv_strerror(error));
+    uv_prepare_init(loop, &self->feeder);
+    uv_prepare_start(&self->feeder, on_turn);
+    uv_timer_init(loop, &self->deadline_timer);
+    uv_timer_init(loop, &self->drain_timer);
+    adopt_handle(self, &self->inbox.bell);
+    adopt_handle(self, &self->feeder);
+    adopt_handle(self, &self->deadline_timer);
+    adopt_handle(self, &self->drain_timer);
+    return SL_OK;
+}
+
+static sl_code open_lanes(sl_scheduler *self, sl_plan *const plans[], size_t count, sl_status *st) {
+    self->lanes = sl_calloc(count, sizeof(sl_lane));
+    if (!self->lanes) return sl_no_memory(st);
+    for (size_t i = 0; i < count; i++) {
+        sl_lane *lane = &self->lanes[self->lane_count++];
+        if (sl_lane_init(lane, plans[i], &self->machine, &self->inbox, st) != SL_OK)
+            return sl_context(st, "pipeline '%s'", plans[i]->graph->name);
+        for (sl_station *station = lane->stations; station; station = station->next)
+            if (!sl_array_push(&self->stations, station)) return sl_no_memory(st);
+    }
+    return SL_OK;
+}
+
+static sl_code start(sl_scheduler *self, const sl_scheduler_settings *settings,
+                     sl_plan *const plans[], size_t count, sl_status *st) {
+    SL_TRY(sl_machine_init(&self->machine, settings, st));
+    self->service.buffer_limit_bytes = sl_machine_queue_bytes(&self->machine);
+    self->admission.max_bytes = sl_machine_queue_bytes(&self->machine);
+    SL_TRY(open_handles(self, self->service.loop, st));
+    SL_TRY(open_lanes(self, plans, count, st));
+    int64_t team =
+        SL_MIN(settings->max_team ? settings->max_team : DEFAULT_TEAM, omp_get_thread_limit());
+    sl_pool_settings pool = {.machine = &self->machine,
+                             .team = (int)SL_MIN(team, self->machine.workers),
+                             .stations = self->stations.items,
+                             .station_count = self->stations.count,
+                             .job_done = job_done,
+                             .context = &self->inbox};
+    return sl_pool_create(&pool, &self->inbox.pool, st);
+}
+
+sl_code sl_scheduler_create(uv_loop_t *loop, const sl_scheduler_settings *settings,
+                            sl_plan *const plans[], size_t plan_count, sl_scheduler **out_scheduler,
+                            sl_status *st) {
+    sl_scheduler *self = sl_calloc(1, sizeof *self);
+    if (!self) return sl_no_memory(st);
+    self->service = (sl_service){.loop = loop,
+                                 .plan = plan_at,
+                                 .counters = counters_at,
+                                 .submit = submit,
+                                 .abandon = abandon,
+                                 .offload = offload};
+    self->backlog_end = &self->backlog;
+    sl_admission_init(&self->admission,
+                      settings->max_requests ? settings->max_requests : DEFAULT_MAX_REQUESTS, 0);
+    sl_code code = start(self, settings, plans, plan_count, st);
+    if (code == SL_OK)
+        *out_scheduler = self;
+    else
+        sl_scheduler_destroy(self);
+    return code;
+}
+
+sl_service *sl_scheduler_service(sl_scheduler *scheduler) { return &scheduler->service; }
+
+static void on_drain_timeout(uv_timer_t *timer) {
+    sl_scheduler *self = timer->data;
+    self->cut_off = sl_admission_cut_off(&self->admission);
+    on_bell(&self->inbox.bell);
+}
+
+void sl_scheduler_drain(sl_scheduler *scheduler, int64_t timeout_ns,
+                        void (*drained)(void *context, size_t cut_off), void *context) {
+    scheduler->admission.closed = true;
+    scheduler->drained = drained;
+    scheduler->drained_context = context;
+    uv_timer_start(&scheduler->drain_timer, on_drain_timeout, whole_ms(timeout_ns), 0);
+    uv_ref((uv_handle_t *)&scheduler->inbox.bell);
+    uv_async_send(&scheduler->inbox.bell);
+}
+
+static void on_closed(uv_handle_t *handle) {
+    sl_scheduler *self = handle->data;
+    if (--self->open_handles == 0) sl_free(self);
+}
+
+void sl_scheduler_destroy(sl_scheduler *scheduler) {
+    if (!scheduler) return;
+    scheduler->admission.closed = true;
+    scheduler->drained = NULL;
+    sl_admission_cut_off(&scheduler->admission);
+    while (is_busy(scheduler)) { /* running batches end, and the rest are skipped */
+        SL_EACH (station, scheduler->stations) {
+            atomic_store(&(*station)->hold_until_ns, 0);
+            sl_pool_wake(scheduler->inbox.pool, *station);
+        }
+        empty_inbox(scheduler);
+        if (is_busy(scheduler)) uv_sleep(1);
+    }
+    sl_pool_destroy(scheduler->inbox.pool);
+    for (size_t i = 0; i < scheduler->lane_count; i++) sl_lane_deinit(&scheduler->lanes[i]);
+    scheduler->lane_count = 0;
+    sl_free(scheduler->lanes);
+    sl_free(scheduler->stations.items);
+    sl_machine_deinit(&scheduler->machine);
+    if (scheduler->open_handles == 0) {
+        sl_free(scheduler);
+        return;
+    }
+    uv_close((uv_handle_t *)&scheduler->inbox.bell, on_closed);
+    uv_close((uv_handle_t *)&scheduler->feeder, on_closed);
+    uv_close((uv_handle_t *)&scheduler->deadline_timer, on_closed);
+    uv_close((uv_handle_t *)&scheduler->drain_timer, on_closed);
+}
