@@ -12,7 +12,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 # A NumPy type's name and a shape of numbers, symbols' names and None; or None for any rank.
-Type = tuple[Any, Sequence[int | str | None] | None]
+Type = tuple[Any, Sequence[Any] | None]
 
 SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 WORDS = (
@@ -112,8 +112,9 @@ class _Bert:
 
     def op(self, op: str, *inputs: str, **attributes: Any) -> str:
         name = f"/{op}_{len(self.nodes)}"
-        self.nodes.append(node(op, inputs, [f"{name}_output_0"], name=name, **attributes))
-        return self.nodes[-1].output[0]
+        output = f"{name}_output_0"
+        self.nodes.append(node(op, inputs, [output], name=name, **attributes))
+        return output
 
     def real(self, value: float) -> str:
         return self.op("Constant", value=np.array(value, np.float32))

@@ -12,7 +12,7 @@ enum {
     SL_ONNX_LAST_OPSET = SL_ONNX_CURRENT_OPSET + 3,
     SL_ONNX_MAX_ATTRIBUTES = 256, /* of one node */
     SL_ONNX_MAX_CALL_DEPTH = 32,
-    /* Nodes, operands, results and attributes, with functions inlined. */
+    /* Nodes, operands, results and attributes, with functions inlined. Long names count extra. */
     SL_ONNX_MAX_SIZE = 1 << 21,
 };
 

@@ -138,6 +138,8 @@ static sl_code survey_node(survey *s, const Onnx__NodeProto *node, int level, ex
         return sl_fail(&s->st, SL_TOO_LARGE, "node '%s' has more than %d attributes",
                        sl_onnx_node_name(node), SL_ONNX_MAX_ATTRIBUTES);
     total->size += (int64_t)(1 + node->n_input + node->n_output + node->n_attribute);
+    /* Each call of a function copies a node's name again, once more for each of its outputs. */
+    total->size += (int64_t)((1 + node->n_output) * (strlen(sl_onnx_node_name(node)) / 64));
     sl_onnx_function *function = sl_onnx_callee(s->model, node);
     if (function)
         SL_TRY(survey_call(s, function, level, total));

@@ -105,10 +105,16 @@ def test_outputs_that_we_do_not_give_matter_only_if_read(tmp_path: Path) -> None
 @pytest.mark.parametrize("mask", ["", "keep", "bias"])
 def test_attention(tmp_path: Path, mask: str) -> None:
     inputs = {
-        "q": floats(2, 2, 3, 4), "k": floats(2, 2, 5, 4), "v": floats(2, 2, 5, 6),
-        "q3": floats(2, 3, 8), "k3": floats(2, 5, 8), "v3": floats(2, 5, 12),
-        "k1": floats(2, 1, 5, 4), "v1": floats(2, 1, 5, 6),
-        "keep": floats(2, 1, 3, 5) > -0.5, "bias": floats(2, 2, 3, 5),
+        "q": floats(2, 2, 3, 4),
+        "k": floats(2, 2, 5, 4),
+        "v": floats(2, 2, 5, 6),
+        "q3": floats(2, 3, 8),
+        "k3": floats(2, 5, 8),
+        "v3": floats(2, 5, 12),
+        "k1": floats(2, 1, 5, 4),
+        "v1": floats(2, 1, 5, 6),
+        "keep": floats(2, 1, 3, 5) > -0.5,
+        "bias": floats(2, 2, 3, 5),
     }
     nodes = [
         node("Attention", f"q k v {mask}", "plain", is_causal=0, qk_matmul_output_mode=0),
@@ -127,9 +133,9 @@ def test_a_query_that_may_see_no_key_gets_zeros(tmp_path: Path) -> None:
 def test_every_way_to_store_a_constant(tmp_path: Path) -> None:
     want: dict[str, Any] = {
         "float": np.float32(1.5),
-        "floats": np.float32([1, 2]),
+        "floats": np.array([1, 2], np.float32),
         "int": np.int64(-(2**40)),
-        "ints": np.int64([3, -4]),
+        "ints": np.array([3, -4], np.int64),
         "string": np.array("é", object),
         "strings": np.array(["a", ""], object),
     }
@@ -161,7 +167,7 @@ def test_untidy_graphs(tmp_path: Path) -> None:
         node("Relu", "x", "a"),
         node("Identity", "y", "again"),
     ]
-    inputs, outputs = X | {"w": ("float32", [4])}, ["y", "again", "x", "w"]
+    inputs, outputs = {**X, "w": ("float32", [4])}, ["y", "again", "x", "w"]
     unread = np.zeros(2, np.complex64)
     path = onnx_model(tmp_path / "m.onnx", nodes, inputs, outputs, {"w": floats(4), "c": unread})
     x = floats(2, 3, 4)

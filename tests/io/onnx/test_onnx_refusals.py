@@ -145,7 +145,7 @@ GRAPHS = {
 
 @pytest.mark.parametrize("message", GRAPHS)
 def test_graphs(tmp_path: Path, message: str) -> None:
-    path = onnx_model(tmp_path / "m.onnx", GRAPHS[message], X | HEADS, ["y"], opset=25)
+    path = onnx_model(tmp_path / "m.onnx", GRAPHS[message], {**X, **HEADS}, ["y"], opset=25)
     assert message in refusal(path)
 
 
@@ -231,13 +231,13 @@ def test_external_weights(tmp_path: Path, key: str, value: str, message: str) ->
     assert message in refusal(path)
 
 
-def chain(length: int, calls: int, last: str = "Relu") -> list[onnx.FunctionProto]:
+def chain(length: int, calls: int, last: str = "Relu", name: str = "") -> list[onnx.FunctionProto]:
     """Functions F0, F1, ... that each call the next `calls` times."""
     functions = []
     for i in range(length):
         callee = f"F{i + 1}" if i + 1 < length else last
         domain = "" if callee == "Relu" else "local"
-        body = [node(callee, f"v{n}", f"v{n + 1}", domain=domain) for n in range(calls)]
+        body = [node(callee, f"v{n}", f"v{n + 1}", name=name, domain=domain) for n in range(calls)]
         functions.append(helper.make_function("local", f"F{i}", ["v0"], [f"v{calls}"], body, []))
     return functions
 
@@ -248,6 +248,7 @@ def chain(length: int, calls: int, last: str = "Relu") -> list[onnx.FunctionProt
         (chain(2, 1, last="F0"), {}, "'F0' calls itself"),
         (chain(40, 1), {}, "more than 32 deep"),
         (chain(30, 4), {}, "too large"),
+        (chain(9, 4, name="n" * 4000), {}, "too large"),
         (chain(1, 1) * 2, {}, "'F0' is defined twice"),
         (chain(1, 1, last="Absent"), {}, "Absent (local, 1 node)"),
         (chain(1, 1), {"axis": 1}, "no attribute 'axis'"),
