@@ -31,7 +31,8 @@ extern const sl_variant sl_reduce_variants[];
 /* The total of no elements. */
 static inline double sl_fold_start(sl_fold fold) {
     if (fold == SL_FOLD_MIN) return INFINITY;
-    return fold == SL_FOLD_MAX ? -INFINITY : fold == SL_FOLD_PRODUCT;
+    if (fold == SL_FOLD_MAX) return -INFINITY;
+    return fold == SL_FOLD_PRODUCT ? 1 : 0;
 }
 
 static inline double sl_fold_step(sl_fold fold, double total, double x) {

@@ -125,7 +125,7 @@ static void reduce_strips(void *context, int64_t first, int64_t end, int thread)
     const sl_dtype dtype = work->y->dtype;
     const double real = sl_fold_start(work->how->fold);
     const int64_t integer = work->type == SL_I64 ? integer_start(dtype, work->how->fold) : 0;
-    block totals;
+    block totals = {0};
     for (int64_t strip = first; strip < end; strip++) {
         int64_t outer = strip / work->strips, column = strip % work->strips * BLOCK;
         int64_t columns = SL_MIN(BLOCK, work->width - column);
