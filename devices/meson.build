@@ -1,1 +1,4 @@
-sources += files()
+sources += files(
+  'cpu/cpu.c',
+  'devices.c',
+)

@@ -29,6 +29,11 @@ typedef struct {
     SL_ARRAY(int) spent_slots;       /* not needed after this stage */
 } sl_stage;
 
+/* A place where a fusion rule's pattern was found, and the rule did not apply. */
+typedef struct {
+    const char *rule, *node, *reason;
+} sl_near_miss;
+
 typedef struct sl_plan {
     atomic_size_t references;
     sl_graph *graph; /* its name, inputs and outputs are the pipeline's; input i starts in slot i */
@@ -36,6 +41,7 @@ typedef struct sl_plan {
     int slot_count;
     int *output_slots; /* as the graph's outputs */
     int64_t part_rows; /* requests are cut into parts of this many rows; 0 if they never are */
+    SL_ARRAY(sl_near_miss) near_misses;
 } sl_plan;
 
 sl_plan *sl_plan_retain(sl_plan *plan);

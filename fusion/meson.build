@@ -1,1 +1,20 @@
-sources += files()
+sources += files(
+  'batch_limits.c',
+  'edit.c',
+  'fuse.c',
+  'match.c',
+  'padding.c',
+  'planner.c',
+  'row_analysis.c',
+  'shapes.c',
+  'stages.c',
+  'rules/gelu.c',
+  'rules/identity.c',
+  'rules/layer_norm.c',
+  'rules/layer_norm_bias.c',
+  'rules/linear_activation.c',
+  'rules/linear_bias.c',
+  'rules/linear_residual.c',
+  'rules/product.c',
+  'rules/table.c',
+)

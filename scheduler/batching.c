@@ -43,10 +43,12 @@ static bool inputs_agree(const sl_stage *stage, int row_axis, const sl_tensor *a
 
 static bool may_merge(const sl_stage *stage, const sl_part *a, const sl_part *b) {
     for (size_t i = 0; i < stage->span.inputs.count; i++) {
-        int slot = stage->input_slots[i];
-        if (!inputs_agree(stage, stage->span.inputs.items[i]->row_axis, &a->slots[slot],
-                          &b->slots[slot]))
+        int slot = stage->input_slots[i], axis = stage->span.inputs.items[i]->row_axis;
+        /* Where the axis is a multiple of the rows, the multiples must agree. */
+        if (axis != SL_NO_ROWS &&
+            a->slots[slot].shape[axis] * b->rows != b->slots[slot].shape[axis] * a->rows)
             return false;
+        if (!inputs_agree(stage, axis, &a->slots[slot], &b->slots[slot])) return false;
     }
     return b->rows > 0;
 }

@@ -83,7 +83,7 @@ sl_code sl_machine_place(const sl_machine *machine, const sl_stage *stage,
     placement.replicas = group->replicas
                              ? group->replicas
                              : SL_MIN(sl_cores_count(&placement.cores), machine->workers);
-    placement.replica_bytes = machine->memory_bytes / 2 / machine->workers;
+    placement.replica_bytes = sl_machine_batch_bytes(machine);
     *out_placement = placement;
     return SL_OK;
 }

@@ -36,3 +36,6 @@ sl_code sl_machine_place(const sl_machine *machine, const sl_stage *stage,
 static inline int64_t sl_machine_queue_bytes(const sl_machine *machine) {
     return machine->memory_bytes / 4;
 }
+static inline int64_t sl_machine_batch_bytes(const sl_machine *machine) {
+    return machine->memory_bytes / 2 / machine->workers;
+}

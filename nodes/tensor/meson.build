@@ -8,6 +8,7 @@ sources += files(
   'range.c',
   'reshape.c',
   'shape.c',
+  'sizes.c',
   'slice.c',
   'split.c',
   'transpose.c',

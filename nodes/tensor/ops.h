@@ -30,4 +30,7 @@ extern const sl_op sl_op_lookup_table;    /* (table, ids; padding_index) */
 extern const sl_op sl_op_constant_of_shape; /* (shape; value) */
 extern const sl_op sl_op_range;             /* (start, limit, delta) */
 
+/* Symbolic dimensions as a tensor, worked out from the shapes of its operands. */
+extern const sl_op sl_op_sizes; /* (witness...; dims, shape, symbols, axes) */
+
 extern const sl_op *const sl_tensor_ops[]; /* ends with NULL */

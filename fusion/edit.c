@@ -1,0 +1,26 @@
+#include "fusion/edit.h"
+
+#include "nodes/tensor/ops.h"
+#include "nodes/text/ops.h"
+
+sl_node *sl_node_create_like(sl_graph *graph, const sl_node *like, const sl_op *op,
+                             const char *name, sl_value *const inputs[], int input_count) {
+    sl_node *node = name ? sl_node_create(graph, op, name, inputs, input_count) : NULL;
+    if (!node || !like) return node;
+    node->group = like->group;
+    node->place = like->place;
+    node->ignores_padding = like->ignores_padding;
+    return node;
+}
+
+bool sl_node_set_integers(sl_graph *graph, sl_node *node, const char *name, const int64_t values[],
+                          int count) {
+    sl_attr *attr = sl_node_attr(node, name);
+    attr->integers = sl_region_copy(&graph->region, values, (size_t)count * sizeof(int64_t));
+    attr->count = count;
+    return attr->integers != NULL;
+}
+
+bool sl_node_is_glue(const sl_node *node) {
+    return node->op == &sl_op_pad || node->op == &sl_op_sizes;
+}

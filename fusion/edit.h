@@ -1,0 +1,13 @@
+/* Small steps of rewriting that the passes and rules share. */
+#pragma once
+
+#include "engine/graph.h"
+
+/* A node, not yet inserted, in the group and place of `like`, or in none for NULL. */
+sl_node *sl_node_create_like(sl_graph *graph, const sl_node *like, const sl_op *op,
+                             const char *name, sl_value *const inputs[], int input_count);
+/* Sets a list attribute to a copy of the values; false if memory ran out. */
+bool sl_node_set_integers(sl_graph *graph, sl_node *node, const char *name, const int64_t values[],
+                          int count);
+/* A node that the planner adds for one reader, and that stays in that reader's stage. */
+bool sl_node_is_glue(const sl_node *node);

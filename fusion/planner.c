@@ -1,0 +1,43 @@
+#include "engine/alloc.h"
+#include "fusion/passes.h"
+
+static sl_code build_stage(sl_plan *plan, sl_stage *stage, const sl_planner_settings *settings,
+                           sl_status *st) {
+    const sl_group *group = stage->span.nodes.count ? stage->span.nodes.items[0]->group : NULL;
+    SL_TRY(settings->find_device(settings->context, group, &stage->device, st));
+    SL_EACH (node, stage->span.nodes) {
+        if (!stage->device->supports(*node))
+            return sl_fail(st, SL_UNSUPPORTED, "device %s cannot run node '%s'",
+                           stage->device->name, (*node)->name);
+    }
+    return stage->device->build(plan->graph, &stage->span, &stage->built, st);
+}
+
+static sl_code run_passes(sl_plan *plan, const sl_planner_settings *settings, sl_status *st) {
+    SL_TRY(sl_settle_shapes(plan->graph, st));
+    if (!settings->no_fuse && !settings->stage_per_node) SL_TRY(sl_fuse(plan, st));
+    SL_TRY(sl_insert_padding(plan->graph, st));
+    SL_TRY(sl_cut_stages(plan, settings->stage_per_node, st));
+    sl_analyse_rows(plan);
+    sl_choose_batch_limits(plan);
+    if (sl_symbols_failed(plan->graph->symbols)) return sl_no_memory(st);
+    SL_EACH (stage, plan->stages) SL_TRY(build_stage(plan, stage, settings, st));
+    return SL_OK;
+}
+
+sl_code sl_plan_create(sl_graph *graph, const sl_planner_settings *settings, sl_plan **out_plan,
+                       sl_status *st) {
+    sl_plan *plan = sl_calloc(1, sizeof *plan);
+    if (!plan) {
+        sl_graph_destroy(graph);
+        return sl_no_memory(st);
+    }
+    atomic_init(&plan->references, 1);
+    plan->graph = graph;
+    sl_code code = run_passes(plan, settings, st);
+    if (code == SL_OK)
+        *out_plan = plan;
+    else
+        sl_plan_release(plan);
+    return code;
+}

@@ -1,0 +1,17 @@
+#include "fusion/match.h"
+
+/* Rules that recognise a layer come before those that would take its nodes one by one. */
+#define RULES(X)                                                                                   \
+    X(identity)                                                                                    \
+    X(layer_norm)                                                                                  \
+    X(layer_norm_bias)                                                                             \
+    X(gelu)                                                                                        \
+    X(linear_bias)                                                                                 \
+    X(linear_activation)                                                                           \
+    X(linear_residual)
+
+#define DECLARE(name) extern const sl_rule sl_rule_##name;
+#define LIST(name) &sl_rule_##name,
+
+RULES(DECLARE)
+const sl_rule *const sl_rules[] = {RULES(LIST) NULL};

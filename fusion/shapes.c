@@ -1,0 +1,116 @@
+/* Inserting nodes has already passed symbolic dimensions through a model's shape arithmetic. This
+ * pass cuts the readers of the results loose from it, after which nobody needs it. */
+#include "engine/map.h"
+#include "fusion/edit.h"
+#include "fusion/passes.h"
+#include "nodes/tensor/ops.h"
+
+enum { MOST_WITNESSES = 16 };
+
+/* Where the symbols of one value can be read at run time. */
+typedef struct {
+    const sl_map *sources; /* from a symbol to a value that has it as a dimension */
+    sl_value *values[MOST_WITNESSES];
+    int64_t symbols[MOST_WITNESSES], axes[MOST_WITNESSES];
+    int count;
+} witnesses;
+
+static bool offer_source(sl_map *sources, const sl_graph *graph, sl_value *value) {
+    for (int axis = 0; axis < value->tensor.rank; axis++) {
+        const sl_dim *dim = &value->tensor.shape[axis];
+        if (sl_dim_is_symbol(graph->symbols, *dim) && !sl_map_put(sources, dim, sizeof *dim, value))
+            return false;
+    }
+    return true;
+}
+
+static int64_t call_witness(void *context, sl_dim symbol) {
+    witnesses *found = context;
+    for (int i = 0; i < found->count; i++)
+        if (found->symbols[i] == symbol) return 1;
+    sl_value *source = sl_map_get(found->sources, &symbol, sizeof symbol);
+    if (!source || found->count == MOST_WITNESSES) return -1;
+    int axis = 0;
+    while (source->tensor.shape[axis] != symbol) axis++;
+    found->values[found->count] = source;
+    found->symbols[found->count] = symbol;
+    found->axes[found->count++] = axis;
+    return 1;
+}
+
+/* Gives a `sizes` node's output in place of a symbolic value, or the value itself where one of its
+ * symbols has no source. */
+static sl_code respell(sl_graph *graph, const sl_map *sources, sl_node *reader, sl_value **value,
+                       sl_status *st) {
+    const sl_tensor *tensor = &(*value)->tensor;
+    const sl_dim *dims = tensor->data;
+    witnesses found = {.sources = sources};
+    int count = (int)sl_tensor_count(tensor);
+    for (int i = 0; i < count; i++)
+        if (!sl_dim_evaluate(graph->symbols, dims[i], call_witness, &found, &(int64_t){0}))
+            return SL_OK;
+    sl_node *node =
+        sl_node_create_like(graph, reader, &sl_op_sizes, (*value)->name, found.values, found.count);
+    if (!node || !sl_node_set_integers(graph, node, "dims", dims, count) ||
+        !sl_node_set_integers(graph, node, "shape", tensor->shape, tensor->rank) ||
+        !sl_node_set_integers(graph, node, "symbols", found.symbols, found.count) ||
+        !sl_node_set_integers(graph, node, "axes", found.axes, found.count))
+        return sl_no_memory(st);
+    SL_TRY(sl_graph_insert(graph, node, reader, 0, st));
+    *value = node->out[0];
+    return SL_OK;
+}
+
+/* Most reshapes can be written with numbers, 0 for "as before" and one -1 for "the rest". */
+static sl_code fix_reshape(sl_graph *graph, sl_node *node, sl_status *st) {
+    const sl_tensor *x = &node->in[0]->tensor, *y = &node->out[0]->tensor;
+    int64_t shape[SL_MAX_RANK];
+    int open = 0;
+    if (x->rank == SL_UNKNOWN_RANK || y->rank == SL_UNKNOWN_RANK ||
+        sl_dim_product(graph->symbols, x->shape, x->rank) !=
+            sl_dim_product(graph->symbols, y->shape, y->rank))
+        return SL_OK;
+    for (int axis = 0; axis < y->rank; axis++) {
+        if (y->shape[axis] == 0) return SL_OK;
+        bool kept = axis < x->rank && x->shape[axis] == y->shape[axis];
+        shape[axis] = sl_dim_known(graph->symbols, y->shape[axis]) ? y->shape[axis] : kept ? 0 : -1;
+        open += shape[axis] == -1;
+    }
+    if (open > 1) return SL_OK;
+    sl_value *fixed = sl_graph_integers(graph, node->in[1]->name, shape, y->rank);
+    if (!fixed || !sl_node_connect(node, 1, fixed)) return sl_no_memory(st);
+    sl_node_attr(node, "allowzero")->integer = 0;
+    return SL_OK;
+}
+
+static sl_code settle_node(sl_graph *graph, sl_map *sources, sl_node *node, sl_status *st) {
+    if (node->op == &sl_op_reshape && node->in[1]->symbolic) SL_TRY(fix_reshape(graph, node, st));
+    for (int i = 0; i < node->in_count; i++) {
+        sl_value *operand = node->in[i];
+        if (!operand || !operand->symbolic) continue;
+        SL_TRY(respell(graph, sources, node, &operand, st));
+        if (!sl_node_connect(node, i, operand)) return sl_no_memory(st);
+    }
+    for (int i = 0; i < node->out_count; i++)
+        if (node->out[i]->tensor.layout == SL_RAGGED && !offer_source(sources, graph, node->out[i]))
+            return sl_no_memory(st);
+    return SL_OK;
+}
+
+static sl_code settle(sl_graph *graph, sl_map *sources, sl_status *st) {
+    SL_EACH (input, graph->inputs) {
+        if (!input->optional && !offer_source(sources, graph, input->value))
+            return sl_no_memory(st);
+    }
+    SL_EACH_NODE (node, graph) SL_TRY(settle_node(graph, sources, node, st));
+    return SL_OK;
+}
+
+sl_code sl_settle_shapes(sl_graph *graph, sl_status *st) {
+    sl_map sources = {0};
+    sl_graph_prune(graph);
+    sl_code code = settle(graph, &sources, st);
+    sl_map_deinit(&sources);
+    sl_graph_prune(graph);
+    return code;
+}
