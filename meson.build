@@ -50,5 +50,6 @@ core = declare_dependency(
   dependencies: libraries)
 
 subdir('cli')
+executable('sluice', cli_sources, dependencies: core)
 subdir('bench')
 subdir('tests')

@@ -1,3 +1,7 @@
 sources += files(
   'load.c',
+  'plan.c',
+  'report.c',
+  'report_dot.c',
+  'report_text.c',
 )

@@ -1,0 +1,53 @@
+/* The one place that joins loading, planning and the devices. */
+#include <string.h>
+
+#include "api/target.h"
+#include "devices/devices.h"
+#include "fusion/planner.h"
+
+static sl_code find_device(void *context, const sl_group *group, const sl_device **out_device,
+                           sl_status *st) {
+    const char *name = group && group->device ? group->device : context;
+    return sl_device_find(name, out_device, st);
+}
+
+static void check_settings(const sl_target_settings *settings, sl_problems *problems) {
+    sl_status st;
+    const sl_device *device;
+    if (settings->device && sl_device_find(settings->device, &device, &st) != SL_OK)
+        sl_problem(problems, (sl_place){0}, "--device: %s", st.text);
+    if (settings->precision && strcmp(settings->precision, "f32") != 0)
+        sl_problem(problems, (sl_place){0}, "--precision: this build computes in f32, not in '%s'",
+                   settings->precision);
+}
+
+static void check_groups(const sl_graph *graph, sl_problems *problems) {
+    SL_EACH (group, graph->groups) {
+        sl_status st;
+        const sl_device *device;
+        if ((*group)->device && sl_device_find((*group)->device, &device, &st) != SL_OK)
+            sl_problem(problems, (*group)->place, "group '%s': %s", (*group)->name, st.text);
+    }
+}
+
+sl_plan *sl_target_plan(const char *target, const sl_target_settings *settings,
+                        sl_problems *problems) {
+    size_t known = problems->count;
+    check_settings(settings, problems);
+    sl_graph *graph = problems->count == known ? sl_target_load(target, settings, problems) : NULL;
+    if (graph) check_groups(graph, problems);
+    if (!graph || problems->count > known) {
+        sl_graph_destroy(graph);
+        return NULL;
+    }
+    sl_planner_settings planner = {.no_fuse = settings->no_fuse,
+                                   .stage_per_node = settings->stage_per_node,
+                                   .find_device = find_device,
+                                   .context =
+                                       (void *)(settings->device ? settings->device : "cpu")};
+    sl_status st;
+    sl_plan *plan = NULL;
+    if (sl_plan_create(graph, &planner, &plan, &st) != SL_OK)
+        sl_problem(problems, (sl_place){target}, "%s", st.text);
+    return plan;
+}

@@ -1,0 +1,146 @@
+#include "api/report.h"
+
+#include "kernels/cpu.h"
+#include "scheduler/machine.h"
+
+enum { TYPICAL_LENGTH = 32 };
+
+/* Every builder gives NULL when memory runs out, and jansson passes that on. */
+static json_t *append(json_t *list, json_t *item) {
+    if (json_array_append_new(list, item) == 0) return list;
+    json_decref(list);
+    return NULL;
+}
+
+/* A name from a file may be any bytes; a status's text is valid UTF-8. */
+static json_t *name_json(const char *name) {
+    sl_status valid;
+    sl_status_set(&valid, SL_OK, "%s", name);
+    return json_string(valid.text);
+}
+
+static json_t *value_json(const sl_graph *graph, const char *name, const sl_value *value) {
+    return json_pack("{so so ss so}", "name", name_json(name), "value", name_json(value->name),
+                     "dtype", sl_dtype_name(value->tensor.dtype), "shape",
+                     name_json(sl_shape_text(graph->symbols, &value->tensor).text));
+}
+
+static json_t *terminals_json(const sl_graph *graph, const sl_terminal terminals[], size_t count) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        list = append(list, value_json(graph, terminals[i].name, terminals[i].value));
+    return list;
+}
+
+static json_t *node_json(const sl_graph *graph, const sl_node *node) {
+    json_t *fused = json_array(), *inputs = json_array(), *outputs = json_array();
+    SL_EACH (name, node->fused) fused = append(fused, name_json(*name));
+    for (int i = 0; i < node->in_count; i++)
+        if (node->in[i] && !sl_value_constant(node->in[i]))
+            inputs = append(inputs, name_json(node->in[i]->name));
+    for (int i = 0; i < node->out_count; i++)
+        outputs = append(outputs, value_json(graph, node->out[i]->name, node->out[i]));
+    return json_pack("{so ss so ss? so so}", "name", name_json(node->name), "op", node->op->name,
+                     "fused", fused, "rule", node->rule, "inputs", inputs, "outputs", outputs);
+}
+
+typedef struct {
+    sl_dim symbol;
+    int64_t rows;
+} typical_batch;
+
+static int64_t typical_size(void *context, sl_dim symbol) {
+    const typical_batch *batch = context;
+    return symbol == batch->symbol ? batch->rows : TYPICAL_LENGTH;
+}
+
+static json_t *batch_json(const sl_plan *plan, const sl_stage *stage) {
+    static const char *const freedoms[] = {[SL_ROWS_FREE] = "independent",
+                                           [SL_ROWS_SAME_LENGTH] = "same_length",
+                                           [SL_ROWS_TIED] = "tied"};
+    const sl_group *settings = &stage->settings;
+    bool counts_tokens = stage->ragged_input >= 0;
+    typical_batch typical = {plan->graph->rows, settings->max_rows};
+    if (counts_tokens)
+        typical.rows = SL_MIN(typical.rows, settings->max_tokens / TYPICAL_LENGTH + 1);
+    return json_pack("{ss so? sI so? sI sI}", "rows", freedoms[stage->rows], "tied_by",
+                     stage->tied_by ? name_json(stage->tied_by->name) : NULL, "max_rows",
+                     (json_int_t)settings->max_rows, "max_tokens",
+                     counts_tokens ? json_integer(settings->max_tokens) : NULL, "wait_us",
+                     (json_int_t)(settings->wait_ns / 1000), "typical_arena_bytes",
+                     (json_int_t)stage->device->arena_bytes(stage->built, typical_size, &typical));
+}
+
+static json_t *stage_json(const sl_plan *plan, const sl_stage *stage,
+                          const sl_placement *placement) {
+    static const char *const policies[] = {[SL_FULL_BLOCK] = "block",
+                                           [SL_FULL_REJECT] = "reject",
+                                           [SL_FULL_DROP_OLDEST] = "drop_oldest"};
+    json_t *cores = json_array(), *nodes = json_array();
+    for (int core = 0; core < SL_MAX_CORES; core++)
+        if (sl_cores_has(&placement->cores, core)) cores = append(cores, json_integer(core));
+    SL_EACH (node, stage->span.nodes) nodes = append(nodes, node_json(plan->graph, *node));
+    return json_pack("{so ss so si so s{sI ss} so}", "name", name_json(stage->name), "device",
+                     stage->device->name, "cores", cores, "replicas", placement->replicas, "batch",
+                     batch_json(plan, stage), "queue", "capacity",
+                     (json_int_t)stage->settings.capacity, "when_full",
+                     policies[stage->settings.when_full], "nodes", nodes);
+}
+
+static json_t *near_misses_json(const sl_plan *plan) {
+    json_t *list = json_array();
+    SL_EACH (miss, plan->near_misses) {
+        list = append(list, json_pack("{ss so ss}", "rule", miss->rule, "node",
+                                      name_json(miss->node), "reason", miss->reason));
+    }
+    return list;
+}
+
+static json_t *memory_json(const sl_plan *plan, const sl_machine *machine) {
+    int64_t constant_bytes = 0;
+    SL_EACH (value, plan->graph->values) { /* packed ones have no data, but keep their shape */
+        const sl_value *v = *value;
+        if (!v->producer && (v->readers.count || v->exported) && v->tensor.rank != SL_UNKNOWN_RANK)
+            constant_bytes += sl_value_bytes(plan->graph, v, typical_size, &(typical_batch){0});
+    }
+    SL_EACH (input, plan->graph->inputs) {
+        if (input->value->readers.count || input->value->exported)
+            constant_bytes -=
+                sl_value_bytes(plan->graph, input->value, typical_size, &(typical_batch){0});
+    }
+    return json_pack("{sI sI sI sI}", "constant_bytes", (json_int_t)constant_bytes, "working_bytes",
+                     (json_int_t)machine->memory_bytes, "batch_bytes",
+                     (json_int_t)sl_machine_batch_bytes(machine), "queue_bytes",
+                     (json_int_t)sl_machine_queue_bytes(machine));
+}
+
+static sl_code build(const sl_plan *plan, const sl_machine *machine, json_t **out_report,
+                     sl_status *st) {
+    const sl_graph *graph = plan->graph;
+    json_t *stages = json_array();
+    SL_EACH (stage, plan->stages) {
+        sl_placement placement;
+        if (sl_machine_place(machine, stage, &placement, st) != SL_OK) {
+            json_decref(stages);
+            return st->code;
+        }
+        stages = append(stages, stage_json(plan, stage, &placement));
+    }
+    *out_report =
+        json_pack("{so so so ss si sb sI so so so}", "name", name_json(graph->name), "inputs",
+                  terminals_json(graph, graph->inputs.items, graph->inputs.count), "outputs",
+                  terminals_json(graph, graph->outputs.items, graph->outputs.count), "kernels",
+                  sl_cpu_isa_name(), "workers", machine->workers, "pinned", machine->pinned,
+                  "part_rows", (json_int_t)plan->part_rows, "stages", stages, "near_misses",
+                  near_misses_json(plan), "memory", memory_json(plan, machine));
+    return *out_report ? SL_OK : sl_no_memory(st);
+}
+
+sl_code sl_report_create(const sl_plan *plan, const sl_scheduler_settings *settings,
+                         json_t **out_report, sl_status *st) {
+    sl_machine machine;
+    sl_code code = sl_machine_init(&machine, settings, st);
+    if (code == SL_OK) code = build(plan, &machine, out_report, st);
+    sl_machine_deinit(&machine);
+    return code;
+}

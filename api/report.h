@@ -1,0 +1,21 @@
+/* What `explain` says of a plan: one JSON document, and two ways to print it. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "scheduler/scheduler.h"
+
+/* The caller ends *out_report with json_decref. */
+sl_code sl_report_create(const sl_plan *plan, const sl_scheduler_settings *settings,
+                         json_t **out_report, sl_status *st);
+void sl_report_write_text(const json_t *report, FILE *out);
+void sl_report_write_dot(const json_t *report, FILE *out);
+
+static inline const char *sl_report_text(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+static inline long long sl_report_number(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}

@@ -1,0 +1,114 @@
+/* The report for people. */
+#include <string.h>
+
+#include "api/report.h"
+#include "engine/log.h"
+
+enum { MOST_ORIGINALS_SHOWN = 12 };
+
+typedef struct {
+    char text[512];
+} line_text;
+
+static line_text escaped(const char *text) {
+    line_text out;
+    sl_escape_controls(out.text, sizeof out.text, text);
+    return out;
+}
+
+static line_text field(const json_t *object, const char *key) {
+    return escaped(sl_report_text(object, key));
+}
+
+static sl_text size_field(const json_t *object, const char *key) {
+    return sl_size_text(sl_report_number(object, key));
+}
+
+static void write_terminals(const json_t *list, const char *kind, FILE *out) {
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *terminal = json_array_get(list, i);
+        fprintf(out, "  %-7s%s: %s %s\n", kind, field(terminal, "name").text,
+                field(terminal, "dtype").text, field(terminal, "shape").text);
+    }
+}
+
+static void write_node(const json_t *node, FILE *out) {
+    const json_t *fused = json_object_get(node, "fused");
+    const json_t *result = json_array_get(json_object_get(node, "outputs"), 0);
+    fprintf(out, "    %-16s %s -> %s\n", field(node, "op").text, field(node, "name").text,
+            field(result, "shape").text);
+    size_t count = json_array_size(fused);
+    if (count == 0) return;
+    fprintf(out, "    %-16s   %s replaced", "", field(node, "rule").text);
+    for (size_t i = 0; i < SL_MIN(count, MOST_ORIGINALS_SHOWN); i++) {
+        const char *name = json_string_value(json_array_get(fused, i)), *last = strrchr(name, '/');
+        fprintf(out, "%s %s", i ? "," : "", escaped(last ? last + 1 : name).text);
+    }
+    if (count > MOST_ORIGINALS_SHOWN) fprintf(out, " and %zu more", count - MOST_ORIGINALS_SHOWN);
+    fprintf(out, "\n");
+}
+
+static void write_batching(const json_t *batch, FILE *out) {
+    const char *rows = sl_report_text(batch, "rows");
+    line_text reason = field(batch, "tied_by");
+    if (strcmp(rows, "tied") == 0) {
+        fprintf(out, "  each request runs whole and alone: ");
+        fprintf(out,
+                reason.text[0] ? "node '%s' ties its rows together\n"
+                               : "the inputs have no axis of rows\n",
+                reason.text);
+        return;
+    }
+    fprintf(out, "  batches of up to %lld rows", sl_report_number(batch, "max_rows"));
+    if (sl_report_number(batch, "max_tokens"))
+        fprintf(out, " and %lld tokens", sl_report_number(batch, "max_tokens"));
+    if (sl_report_number(batch, "wait_us"))
+        fprintf(out, ", waiting up to %lld us", sl_report_number(batch, "wait_us"));
+    if (sl_report_number(batch, "typical_arena_bytes"))
+        fprintf(out, "; a full one has an arena of about %s",
+                size_field(batch, "typical_arena_bytes").text);
+    fprintf(out, "\n");
+    if (reason.text[0])
+        fprintf(out, "  only requests of one length share a batch: padding may show at node '%s'\n",
+                reason.text);
+}
+
+static void write_stage(const json_t *stage, FILE *out) {
+    const json_t *queue = json_object_get(stage, "queue"), *nodes = json_object_get(stage, "nodes");
+    const json_t *list = json_object_get(stage, "cores");
+    sl_cores cores = {0};
+    for (size_t i = 0; i < json_array_size(list); i++)
+        sl_cores_add(&cores, (int)json_integer_value(json_array_get(list, i)));
+    fprintf(out, "\nstage %s: %s, cores %s, replicas %lld, queue %lld (%s when full)\n",
+            field(stage, "name").text, field(stage, "device").text, sl_cores_text(&cores).text,
+            sl_report_number(stage, "replicas"), sl_report_number(queue, "capacity"),
+            field(queue, "when_full").text);
+    write_batching(json_object_get(stage, "batch"), out);
+    for (size_t i = 0; i < json_array_size(nodes); i++) write_node(json_array_get(nodes, i), out);
+}
+
+void sl_report_write_text(const json_t *report, FILE *out) {
+    const json_t *stages = json_object_get(report, "stages"),
+                 *misses = json_object_get(report, "near_misses");
+    const json_t *memory = json_object_get(report, "memory");
+    fprintf(out, "pipeline %s\n", field(report, "name").text);
+    write_terminals(json_object_get(report, "inputs"), "input", out);
+    write_terminals(json_object_get(report, "outputs"), "output", out);
+    for (size_t i = 0; i < json_array_size(stages); i++)
+        write_stage(json_array_get(stages, i), out);
+    if (json_array_size(misses)) fprintf(out, "\nnot fused:\n");
+    for (size_t i = 0; i < json_array_size(misses); i++) {
+        const json_t *miss = json_array_get(misses, i);
+        fprintf(out, "  %s at %s: %s\n", field(miss, "rule").text, field(miss, "node").text,
+                field(miss, "reason").text);
+    }
+    fprintf(out, "\nworkers: %lld, %s, with %s kernels\n", sl_report_number(report, "workers"),
+            json_is_true(json_object_get(report, "pinned")) ? "pinned"
+                                                            : "not pinned under the CPU quota",
+            field(report, "kernels").text);
+    fprintf(out,
+            "memory: %s of constants; at most %s more: %s for each running batch, %s for admitted "
+            "requests and as much for sockets\n",
+            size_field(memory, "constant_bytes").text, size_field(memory, "working_bytes").text,
+            size_field(memory, "batch_bytes").text, size_field(memory, "queue_bytes").text);
+}

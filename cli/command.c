@@ -1,0 +1,73 @@
+/* What commands share. */
+#include "cli/command.h"
+
+#include <malloc.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "engine/alloc.h"
+#include "engine/log.h"
+
+int sl_cli_fail(const sl_status *st) {
+    sl_log(SL_LOG_ERROR, "%s", st->text);
+    bool wrong = st->code == SL_INVALID_INPUT || st->code == SL_NOT_FOUND ||
+                 st->code == SL_UNSUPPORTED || st->code == SL_TOO_LARGE;
+    return wrong ? SL_EXIT_WRONG : SL_EXIT_FAILED;
+}
+
+int sl_cli_wrong(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = sl_vformat(format, arguments);
+    va_end(arguments);
+    sl_log(SL_LOG_ERROR, "%s", text ? text : format);
+    sl_free(text);
+    return SL_EXIT_WRONG;
+}
+
+int sl_cli_report(sl_problems *problems) {
+    size_t count = problems->count;
+    SL_EACH (line, problems->lines) fprintf(stderr, "%s\n", *line);
+    if (count > problems->lines.count)
+        fprintf(stderr, "and %zu more problems\n", count - problems->lines.count);
+    sl_problems_deinit(problems);
+    return count ? SL_EXIT_WRONG : SL_EXIT_DONE;
+}
+
+static int plan_all(const sl_invocation *call, sl_plan *plans[]) {
+    sl_problems problems = {0};
+    for (size_t i = 0; i < call->operands.count; i++) {
+        plans[i] = sl_target_plan(call->operands.items[i], &call->target, &problems);
+        for (size_t other = 0; plans[i] && other < i; other++)
+            if (plans[other] && strcmp(plans[other]->graph->name, plans[i]->graph->name) == 0)
+                sl_problem(&problems, (sl_place){call->operands.items[i]},
+                           "another target is named '%s' too; write NAME=TARGET",
+                           plans[i]->graph->name);
+    }
+    return sl_cli_report(&problems);
+}
+
+/* Loading leaves holes where weights were before they were packed. From then on, freed memory is
+ * kept for the next request, for which mapping it anew would cost more than the work on it. */
+static void settle_heap(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);
+#endif
+}
+
+int sl_cli_start(const sl_invocation *call, struct uv_loop_s *loop, sl_scheduler **out_scheduler) {
+    sl_status st;
+    sl_plan **plans = sl_calloc(call->operands.count, sizeof(sl_plan *));
+    if (!plans) return sl_cli_fail(&(sl_status){SL_NO_MEMORY, "out of memory"});
+    int exit_status = plan_all(call, plans);
+    if (exit_status == SL_EXIT_DONE &&
+        sl_scheduler_create(loop, &call->scheduler, plans, call->operands.count, out_scheduler,
+                            &st) != SL_OK)
+        exit_status = sl_cli_fail(&st);
+    for (size_t i = 0; i < call->operands.count; i++) sl_plan_release(plans[i]);
+    sl_free(plans);
+    settle_heap();
+    return exit_status;
+}

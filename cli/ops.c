@@ -1,0 +1,69 @@
+/* The operator reference, from the tables that parsing and validation read. */
+#include <inttypes.h>
+
+#include "cli/command.h"
+#include "nodes/registry.h"
+
+static void print_ports(const char *title, const sl_port *ports) {
+    printf("  %s:", title);
+    for (const sl_port *port = ports; port->name; port++)
+        printf("%s %s%s%s", port == ports ? "" : ",", port->name,
+               port->flags & SL_PORT_MANY ? "..." : "",
+               port->flags & SL_PORT_OPTIONAL ? " (optional)" : "");
+    printf("\n");
+}
+
+static sl_text preset_text(const sl_attribute *attribute) {
+    sl_text out = {""};
+    const sl_attr *preset = &attribute->preset;
+    if (attribute->required)
+        sl_text_append(&out, "required");
+    else if (attribute->kind == SL_ATTR_INTEGER)
+        sl_text_append(&out, "%" PRId64, preset->integer);
+    else if (attribute->kind == SL_ATTR_REAL)
+        sl_text_append(&out, "%g", preset->real);
+    else if (attribute->kind == SL_ATTR_BOOL)
+        sl_text_append(&out, preset->integer ? "true" : "false");
+    else
+        sl_text_append(&out, "%s",
+                       attribute->choices ? attribute->choices[preset->integer] : "optional");
+    for (int i = 0; attribute->choices && attribute->choices[i]; i++)
+        sl_text_append(&out, "%s%s", i ? ", " : "; one of ", attribute->choices[i]);
+    return out;
+}
+
+static void print_op(const sl_op *op) {
+    printf("%s: %s\n", op->name, op->summary);
+    print_ports("inputs", op->inputs);
+    print_ports("outputs", op->outputs);
+    for (const sl_attribute *attribute = op->attributes; attribute && attribute->name; attribute++)
+        printf("  %s (%s): %s\n", attribute->name, preset_text(attribute).text, attribute->summary);
+    if (op->onnx) printf("  ONNX: %s\n", op->onnx);
+    printf("\n");
+}
+
+static int ops(const sl_invocation *call) {
+    const char *name = call->operands.count ? call->operands.items[0] : NULL;
+    sl_speller speller = {.word = name};
+    const sl_op *op = name ? sl_op_named(name) : NULL;
+    if (op) {
+        print_op(op);
+        return SL_EXIT_DONE;
+    }
+    for (size_t i = 0; (op = sl_op_at(i)); i++) {
+        if (op->flags & SL_OP_INTERNAL) continue;
+        if (name)
+            sl_speller_offer(&speller, op->name);
+        else
+            print_op(op);
+    }
+    return name ? sl_cli_wrong("there is no operator '%s'%s", name, speller.hint) : SL_EXIT_DONE;
+}
+
+const sl_command sl_command_ops = {
+    .name = "ops",
+    .usage = "[OPERATOR]",
+    .summary = "Print the operator reference",
+    .max_operands = 1,
+    .main = ops,
+};
