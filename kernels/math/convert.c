@@ -52,7 +52,7 @@ static void from_half(sl_dtype to_type, char *to, float (*widen)(uint16_t), cons
     }
 }
 
-void sl_convert(sl_dtype to_type, void *to, sl_dtype from_type, const void *from, int64_t n) {
+void sl_convert_array(sl_dtype to_type, void *to, sl_dtype from_type, const void *from, int64_t n) {
     if (to_type == from_type) {
         if (n > 0) memcpy(to, from, (size_t)n * sl_dtype_size(to_type));
         return;

@@ -104,10 +104,10 @@ static const void *stage(const layout *plan, int k, staging *room, const char *s
     size_t size = sl_dtype_size(type);
     if (down && own < count) {
         alignas(64) char converted[BLOCK_BYTES];
-        sl_convert(type, converted, stored, source, own);
+        sl_convert_array(type, converted, stored, source, own);
         stretch(room->data, converted, own, count / own, size);
     } else {
-        sl_convert(type, room->data, stored, source, own);
+        sl_convert_array(type, room->data, stored, source, own);
         cycle(room->data, (size_t)own * size, (size_t)count * size);
     }
     return room->data;
@@ -138,7 +138,7 @@ static bool run_block(const layout *plan, sl_block *block, const int64_t at[], s
     bool direct = !job->type || job->type == stored || stored == SL_BOOL;
     block->out = direct ? out : rooms[SL_BLOCK_OPERANDS].data;
     if (!job->kernel(block)) return false;
-    if (!direct) sl_convert(stored, out, job->type, block->out, block->count);
+    if (!direct) sl_convert_array(stored, out, job->type, block->out, block->count);
     return true;
 }
 

@@ -37,8 +37,8 @@ static void cast_some(void *context, int64_t first, int64_t end, int thread) {
     (void)thread;
     const sl_call *call = context;
     const sl_tensor *x = call->in[0], *y = call->out[0];
-    sl_convert(y->dtype, (char *)y->data + (size_t)first * sl_dtype_size(y->dtype), x->dtype,
-               (const char *)x->data + (size_t)first * sl_dtype_size(x->dtype), end - first);
+    sl_convert_array(y->dtype, (char *)y->data + (size_t)first * sl_dtype_size(y->dtype), x->dtype,
+                     (const char *)x->data + (size_t)first * sl_dtype_size(x->dtype), end - first);
 }
 
 static sl_code cast_run(sl_call *call) {

@@ -74,7 +74,7 @@ static void fold_converted(const job *work, block *totals, int64_t step, int64_t
     const sl_fold fold = work->how->fold;
     const char *source = (const char *)work->x->data + (size_t)at * sl_dtype_size(work->x->dtype);
     block some;
-    sl_convert(work->type, &some, work->x->dtype, source, n);
+    sl_convert_array(work->type, &some, work->x->dtype, source, n);
     if (work->type == SL_F64)
         for (int64_t i = 0, t = 0; i < n; i++, t += step)
             totals->reals[t] = sl_fold_step(fold, totals->reals[t], some.reals[i]);
@@ -104,8 +104,8 @@ static int64_t integer_start(sl_dtype dtype, sl_fold fold) {
     double start = sl_fold_start(fold);
     if (dtype == SL_BOOL) return start > 0;
     int64_t stored, wide;
-    sl_convert(dtype, &stored, SL_F64, &start, 1);
-    sl_convert(SL_I64, &wide, dtype, &stored, 1);
+    sl_convert_array(dtype, &stored, SL_F64, &start, 1);
+    sl_convert_array(SL_I64, &wide, dtype, &stored, 1);
     return wide;
 }
 
@@ -138,7 +138,7 @@ static void reduce_strips(void *context, int64_t first, int64_t end, int thread)
             fold_slab(work, &totals, at + offset_in(&work->reduced, slab), columns);
         finish(work, &totals, columns);
         size_t to = (size_t)(outer * work->width + column) * sl_dtype_size(dtype);
-        sl_convert(dtype, (char *)work->y->data + to, work->type, &totals, columns);
+        sl_convert_array(dtype, (char *)work->y->data + to, work->type, &totals, columns);
     }
 }
 

@@ -82,8 +82,9 @@ static void pool_rows(void *context, int64_t first, int64_t end, int thread) {
             factor /= norm < least_norm ? least_norm : norm;
         }
         for (int64_t i = 0; i < width; i++) sums[i] *= factor;
-        sl_convert(y->dtype, (char *)y->data + (size_t)(row * width) * sl_dtype_size(y->dtype),
-                   SL_F64, sums, width);
+        sl_convert_array(y->dtype,
+                         (char *)y->data + (size_t)(row * width) * sl_dtype_size(y->dtype), SL_F64,
+                         sums, width);
     }
 }
 

@@ -215,7 +215,7 @@ static void conversion_follows_the_accessors(void **state) {
                 else
                     sl_store_integer(to, right.data, i, sl_tensor_integer(&in, i));
             }
-            sl_convert(to, out.data, from, in.data, COUNT);
+            sl_convert_array(to, out.data, from, in.data, COUNT);
             sl_test_close(&out, &right, 0);
             sl_tensor_release(&in);
             sl_tensor_release(&out);
