@@ -43,9 +43,10 @@ if x86 and simd_sources.length() > 0
   endforeach
 endif
 
+# Linked whole, so that two functions of one name are an error rather than a silent choice.
 core = declare_dependency(
-  link_with: static_library('core', sources, include_directories: root, dependencies: libraries,
-                            link_whole: simd_libraries),
+  link_whole: static_library('core', sources, include_directories: root, dependencies: libraries,
+                             link_whole: simd_libraries),
   include_directories: root,
   dependencies: libraries)
 

@@ -37,7 +37,7 @@ static bool convert_number(const sl_tensor *to, const sl_tensor *from, int64_t i
     return to_float ? same_number(sl_tensor_real(to, i), value) : sl_tensor_integer(to, i) == value;
 }
 
-sl_code sl_convert(sl_tensor *tensor, sl_dtype to, int64_t *out_index, sl_status *st) {
+sl_code sl_convert_exactly(sl_tensor *tensor, sl_dtype to, int64_t *out_index, sl_status *st) {
     *out_index = 0;
     if (tensor->dtype == to) return SL_OK;
     if (sl_dtype_in(to, SL_TEXTS)) return convert_texts(tensor, to, out_index, st);

@@ -116,7 +116,7 @@ static sl_code take_rows(sl_input *input, int64_t first, int64_t rows, sl_tensor
     sl_source *source = &input->source;
     SL_TRY(source->reader->take(source, rows, out_rows, st));
     int64_t element;
-    if (sl_convert(out_rows, input->wanted.type.dtype, &element, st) == SL_OK) return SL_OK;
+    if (sl_convert_exactly(out_rows, input->wanted.type.dtype, &element, st) == SL_OK) return SL_OK;
     sl_context(st, "input '%s'", input->wanted.name);
     int64_t row = element ? element / (sl_tensor_count(out_rows) / rows) : 0;
     return blame_row(source, first + row, st);
