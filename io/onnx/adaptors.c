@@ -33,6 +33,13 @@ static void dropout(sl_onnx_step *step) {
     step->out[0] = step->in[0];
 }
 
+/* Only the second operand's type matters. Without that edge, a cast of a constant can fold. */
+static void cast_like(sl_onnx_step *step) {
+    if (!sl_onnx_expect(step, 2, 2)) return;
+    step->out[0] = sl_onnx_emit(step, NULL, &sl_op_cast, SL_ONNX_OF(step->in[0]),
+                                SL_ONNX_SET({"to", {.integer = step->in[1]->tensor.dtype}}));
+}
+
 /* Before opset 13 it works on all axes from `axis` on, as if they were one. */
 static void softmax(sl_onnx_step *step) {
     bool log = strcmp(step->type, "LogSoftmax") == 0, coerces = step->opset < 13;
@@ -97,7 +104,7 @@ typedef struct {
 static const adaptor adaptors[] = {
     {"Attention", sl_onnx_attention, {"qk_matmul_output_mode", "softmax_precision"}},
     {"Cast", NULL, {"saturate", "round_mode"}},
-    {"CastLike", NULL, {"saturate", "round_mode"}},
+    {"CastLike", cast_like, {"saturate", "round_mode"}},
     {"Constant", constant},
     {"Dropout", dropout, {"ratio", "seed"}},
     {"Gemm", gemm},

@@ -167,7 +167,8 @@ def test_untidy_graphs(tmp_path: Path) -> None:
         node("Relu", "x", "a"),
         node("Identity", "y", "again"),
     ]
-    inputs, outputs = {**X, "w": ("float32", [4])}, ["y", "again", "x", "w"]
+    inputs: dict[str, Any] = {**X, "w": ("float32", [4])}
+    outputs = ["y", "again", "x", "w"]
     unread = np.zeros(2, np.complex64)
     path = onnx_model(tmp_path / "m.onnx", nodes, inputs, outputs, {"w": floats(4), "c": unread})
     x = floats(2, 3, 4)
@@ -199,6 +200,19 @@ def test_which_dimension_is_rows(tmp_path: Path, declared: list[Any], want: list
     with Server(onnx_model(tmp_path / "m.onnx", [], inputs, list(inputs))) as server:
         described = server.connect().call("describe")["pipelines"]["m"]["inputs"]
     assert [one["shape"] for one in described.values()] == want
+
+
+def test_cast_like_keeps_shape_arithmetic_known(tmp_path: Path) -> None:
+    nodes = [
+        node("Size", "x", "size"),
+        node("CastLike", "zero size", "start"),
+        node("Range", "start size one", "y"),
+    ]
+    constants = {"zero": np.float32(0), "one": 1}
+    with Server(onnx_model(tmp_path / "m.onnx", nodes, X, ["y"], constants)) as server:
+        client = server.connect()
+        assert client.call("describe")["pipelines"]["m"]["outputs"]["y"]["shape"] == ["rows*12"]
+        assert client.infer({"x": floats(2, 3, 4)})["y"].tolist() == list(range(24))
 
 
 def test_functions(tmp_path: Path) -> None:
