@@ -105,7 +105,7 @@ class Client:
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket.settimeout(PATIENCE_S)
         self._unpacker = msgpack.Unpacker(max_buffer_size=0)
-        self._last_id = 0
+        self.last_id = 0
 
     def __enter__(self) -> Client:
         return self
@@ -118,9 +118,9 @@ class Client:
 
     def send(self, method: str, *params: Any) -> int:
         """Sends a request without waiting for its reply, and returns its id."""
-        self._last_id += 1
-        self.socket.sendall(msgpack.packb([0, self._last_id, method, params], default=to_wire))
-        return self._last_id
+        self.last_id += 1
+        self.socket.sendall(msgpack.packb([0, self.last_id, method, params], default=to_wire))
+        return self.last_id
 
     def send_infer(self, inputs: Mapping[str, Any], pipeline: str = "", **options: Any) -> int:
         return self.send("infer", pipeline, dict(inputs), *([options] if options else []))

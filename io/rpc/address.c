@@ -29,7 +29,7 @@ static sl_code resolve(const char *host, const char *port, sl_address *out_addre
     if (error)
         return sl_fail(st, SL_INVALID_INPUT, "cannot resolve the host: %s", gai_strerror(error));
     const struct addrinfo *chosen = found;
-    for (const struct addrinfo *other = found; other; other = other->ai_next)
+    for (const struct addrinfo *other = found->ai_next; other; other = other->ai_next)
         if (other->ai_family == AF_INET && chosen->ai_family != AF_INET) chosen = other;
     memcpy(out_address, chosen->ai_addr, chosen->ai_addrlen);
     freeaddrinfo(found);

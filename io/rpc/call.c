@@ -26,13 +26,13 @@ struct sl_rpc_call {
 
 /* The body is NULL where memory ran out. That ends the connection, which tells the client. */
 static void put_reply(sl_connection *connection, uint64_t id, bool failed, sl_buffer *body) {
-    msgpack_packer packer = sl_outbox_packer(&connection->outbox);
+    msgpack_packer packer = sl_rpc_outbox_packer(&connection->outbox);
     msgpack_pack_array(&packer, 4);
     msgpack_pack_int(&packer, SL_RPC_REPLY);
     msgpack_pack_uint64(&packer, id);
     if (!failed) msgpack_pack_nil(&packer);
     if (body)
-        sl_outbox_add(&connection->outbox, body);
+        sl_rpc_outbox_add(&connection->outbox, body);
     else
         connection->outbox.failed = true;
     if (failed) msgpack_pack_nil(&packer);

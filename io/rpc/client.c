@@ -20,8 +20,8 @@ struct sl_rpc_client {
     int open_handles;
     int connect_error; /* one that libuv gave at once, kept for the loop to report */
     bool connected, ended;
-    sl_inbox inbox;
-    sl_outbox outbox;
+    sl_rpc_inbox inbox;
+    sl_rpc_outbox outbox;
     sl_region region; /* the described pipelines */
     char scratch[SL_READ_BYTES];
 };
@@ -42,7 +42,7 @@ static void fail_io(sl_rpc_client *client, int error) {
 }
 
 static void flush(sl_rpc_client *client, int error) {
-    if (!error && client->connected && !client->ended) error = sl_outbox_flush(&client->outbox);
+    if (!error && client->connected && !client->ended) error = sl_rpc_outbox_flush(&client->outbox);
     if (error) fail_io(client, error);
 }
 
@@ -52,7 +52,7 @@ static void on_turn(uv_idle_t *turn) {
     flush(client, client->connect_error);
 }
 
-static void on_sent(sl_outbox *outbox, int status) {
+static void on_sent(sl_rpc_outbox *outbox, int status) {
     flush(SL_CONTAINER_OF(outbox, sl_rpc_client, outbox), status);
 }
 
@@ -102,7 +102,7 @@ static sl_code take_reply(sl_rpc_client *client, sl_string message, sl_status *s
 static sl_code take_input(sl_rpc_client *client, sl_string input, sl_status *st) {
     while (input.size > 0 && !client->ended) {
         sl_string message;
-        sl_scan_event event = sl_inbox_take(&client->inbox, &input, &message, st);
+        sl_scan_event event = sl_rpc_inbox_take(&client->inbox, &input, &message, st);
         if (event == SL_SCAN_REFUSED) return st->code;
         if (event == SL_SCAN_FOREIGN)
             return sl_fail(st, SL_IO, "the reply is not Sluice's protocol");
@@ -145,7 +145,7 @@ sl_code sl_rpc_client_connect(uv_loop_t *loop, const char *address,
     client->events = *events;
     client->address = parsed;
     client->inbox.scanner = (sl_scanner){&reply_limits, SL_RPC_REPLY};
-    client->outbox = (sl_outbox){&client->socket.stream, on_sent};
+    client->outbox = (sl_rpc_outbox){&client->socket.stream, on_sent};
     sl_socket_init(&client->socket, loop, &parsed);
     uv_idle_init(loop, &client->turn);
     client->socket.handle.data = client->turn.data = client;
@@ -164,7 +164,7 @@ sl_code sl_rpc_client_connect(uv_loop_t *loop, const char *address,
 /* Packs a request up to its parameters. */
 static msgpack_packer begin_request(sl_rpc_client *client, uint32_t id, const char *method,
                                     size_t parameter_count) {
-    msgpack_packer packer = sl_outbox_packer(&client->outbox);
+    msgpack_packer packer = sl_rpc_outbox_packer(&client->outbox);
     msgpack_pack_array(&packer, 4);
     msgpack_pack_int(&packer, SL_RPC_REQUEST);
     msgpack_pack_uint32(&packer, id);
@@ -203,7 +203,7 @@ static void on_closed(uv_handle_t *handle) {
     sl_rpc_client *client = handle->data;
     if (--client->open_handles > 0) return;
     sl_bytes_clear(&client->inbox.stored);
-    sl_outbox_deinit(&client->outbox);
+    sl_rpc_outbox_deinit(&client->outbox);
     sl_region_deinit(&client->region);
     sl_free(client);
 }

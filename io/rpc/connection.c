@@ -16,7 +16,7 @@ static bool is_inside_message(const sl_connection *c) {
 static bool is_held_back(const sl_connection *c) { return c->next || c->backlog.count > 0; }
 
 static int64_t answer_bytes(const sl_connection *c) {
-    return c->open_bytes + sl_outbox_size(&c->outbox);
+    return c->open_bytes + sl_rpc_outbox_size(&c->outbox);
 }
 
 void sl_connection_settle(sl_connection *c) {
@@ -31,7 +31,7 @@ static bool may_take_input(const sl_connection *c) {
     if (is_inside_message(c)) return true;
     return !c->next && c->open_count < limits->share_requests &&
            answer_bytes(c) < limits->share_bytes &&
-           !(sl_outbox_size(&c->outbox) > 0 && sl_budget_pool_full(c->answers.pool));
+           !(sl_rpc_outbox_size(&c->outbox) > 0 && sl_budget_pool_full(c->answers.pool));
 }
 
 /* Takes no more requests. One that is cut short gets the error, if its id is known. */
@@ -59,7 +59,7 @@ static sl_string take_input(sl_connection *c, sl_string input) {
     while (input.size > 0 && !c->discarding && may_take_input(c)) {
         sl_string message;
         sl_status st;
-        switch (sl_inbox_take(&c->inbox, &input, &message, &st)) {
+        switch (sl_rpc_inbox_take(&c->inbox, &input, &message, &st)) {
         case SL_SCAN_MORE: break;
         case SL_SCAN_MESSAGE: sl_rpc_call_begin(c, message); break;
         case SL_SCAN_REFUSED: sl_rpc_call_refuse(c, &st); break;
@@ -137,7 +137,7 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer) {
     update_reading(c);
 }
 
-static void on_sent(sl_outbox *outbox, int status) {
+static void on_sent(sl_rpc_outbox *outbox, int status) {
     sl_connection *c = SL_CONTAINER_OF(outbox, sl_connection, outbox);
     c->wrote = true;
     if (status != 0) sl_connection_close(c);
@@ -147,7 +147,8 @@ static void on_sent(sl_outbox *outbox, int status) {
 /* Closing with input unread would reset the connection and lose replies still on their way. So
  * unless the client has ended its side, ours ends first and the rest is read away. */
 static void end_if_answered(sl_connection *c) {
-    if (!c->discarding || c->next || c->open_count > 0 || sl_outbox_size(&c->outbox) > 0) return;
+    if (!c->discarding || c->next || c->open_count > 0 || sl_rpc_outbox_size(&c->outbox) > 0)
+        return;
     if (c->input_ended) {
         sl_connection_close(c);
     } else if (!c->output_ended) {
@@ -161,7 +162,7 @@ void sl_connection_turn(sl_connection *c) {
     sl_connection_settle(c);
     take_backlog(c);
     sl_connection_settle(c);
-    if (sl_outbox_flush(&c->outbox) != 0) sl_connection_close(c);
+    if (sl_rpc_outbox_flush(&c->outbox) != 0) sl_connection_close(c);
     if (!c->closing) update_reading(c);
     if (!c->closing) end_if_answered(c);
 }
@@ -210,7 +211,7 @@ static void free_if_unused(sl_connection *c) {
     sl_rpc_call_abandon_all(c);
     sl_bytes_clear(&c->inbox.stored);
     sl_bytes_clear(&c->backlog);
-    sl_outbox_deinit(&c->outbox);
+    sl_rpc_outbox_deinit(&c->outbox);
     sl_rpc_server_forget(c);
 }
 
@@ -250,7 +251,7 @@ void sl_connection_init(sl_connection *c, sl_rpc_server *server) {
     sl_socket_init(&c->socket, server->service->loop, &server->address);
     c->socket.handle.data = c;
     c->inbox.scanner = (sl_scanner){&server->limits.message, SL_RPC_REQUEST};
-    c->outbox = (sl_outbox){&c->socket.stream, on_sent};
+    c->outbox = (sl_rpc_outbox){&c->socket.stream, on_sent};
     c->intake = (sl_account){&server->budget->intake, resume_intake};
     c->answers = (sl_account){&server->budget->answers, resume_answers};
     TAILQ_INIT(&c->open);

@@ -16,10 +16,10 @@ typedef struct sl_connection {
     TAILQ_ENTRY(sl_connection) link, turn_link;
     bool wants_turn;
 
-    sl_inbox inbox;
+    sl_rpc_inbox inbox;
     sl_bytes backlog; /* read while it could start no request; nothing more is read meanwhile */
     size_t backlog_at;
-    sl_outbox outbox;
+    sl_rpc_outbox outbox;
     sl_account intake, answers;
 
     sl_rpc_call *next; /* being parsed or waiting for room; later messages wait behind it */

@@ -1,7 +1,7 @@
 #include "io/rpc/inbox.h"
 
-sl_scan_event sl_inbox_take(sl_inbox *inbox, sl_string *input, sl_string *out_message,
-                            sl_status *st) {
+sl_scan_event sl_rpc_inbox_take(sl_rpc_inbox *inbox, sl_string *input, sl_string *out_message,
+                                sl_status *st) {
     sl_scanner *scanner = &inbox->scanner;
     sl_string piece = {input->data};
     sl_scan_event event = sl_scan(scanner, input->data, input->size, &piece.size, st);

@@ -26,8 +26,8 @@ static const struct {
     {LIST, 2, 0},     {LIST, 4, 0},     {MAP, 2, 0},      {MAP, 4, 0},
 };
 
-static size_t header_size(char first) {
-    uint8_t code = (uint8_t)first;
+static size_t header_size(const char *data) {
+    uint8_t code = (uint8_t)data[0];
     return code >= 0xc0 && code < 0xe0 ? 1u + formats[code - 0xc0].width : 1;
 }
 
@@ -41,7 +41,7 @@ sl_header sl_header_read(const char *data) {
     if (code == 0xc0) return (sl_header){SL_HEADER_NIL, 1};
     if (code >= 0xe0) return (sl_header){SL_HEADER_OTHER, 1};
 
-    size_t size = header_size(data[0]);
+    size_t size = header_size(data);
     uint64_t number = 0;
     for (size_t i = 1; i < size; i++) number = number << 8 | bytes[i];
     switch (formats[code - 0xc0].family) {
@@ -58,7 +58,7 @@ sl_header sl_header_read(const char *data) {
 
 /* Takes the next header, or keeps what there is of it and returns false. */
 static bool take_header(sl_scanner *s, const char **at, const char *end, sl_header *out_header) {
-    size_t size = header_size(s->partial_size ? s->partial[0] : **at);
+    size_t size = header_size(s->partial_size ? s->partial : *at);
     size_t taken = SL_MIN(size - s->partial_size, (size_t)(end - *at));
     const char *start = *at;
     *at += taken;

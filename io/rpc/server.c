@@ -167,7 +167,7 @@ static void on_deadline(uv_timer_t *deadline) {
     sl_rpc_server *server = deadline->data;
     sl_connection *connection;
     TAILQ_FOREACH(connection, &server->connections, link) {
-        bool owed = connection->open_count > 0 || sl_outbox_size(&connection->outbox) > 0;
+        bool owed = connection->open_count > 0 || sl_rpc_outbox_size(&connection->outbox) > 0;
         server->cut_off += owed && !connection->closing;
         sl_connection_close(connection);
     }

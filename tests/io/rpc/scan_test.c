@@ -36,7 +36,7 @@ static void assert_unpacks_whole(sl_string message) {
  * must agree about the end of every message. */
 static sl_text events_of(const sl_message_limits *limits, sl_string stream, size_t first,
                          size_t step) {
-    sl_inbox inbox = {{limits, SL_RPC_REQUEST}};
+    sl_rpc_inbox inbox = {{limits, SL_RPC_REQUEST}};
     sl_text events = {""};
     sl_string piece = {stream.data, first}, message;
     const char *end = stream.data + stream.size;
@@ -44,7 +44,7 @@ static sl_text events_of(const sl_message_limits *limits, sl_string stream, size
     while (piece.data < end && event != SL_SCAN_FOREIGN) {
         if (piece.size == 0) piece.size = SL_MIN(step, (size_t)(end - piece.data));
         sl_status st;
-        event = sl_inbox_take(&inbox, &piece, &message, &st);
+        event = sl_rpc_inbox_take(&inbox, &piece, &message, &st);
         unsigned long long id = inbox.scanner.message.id;
         assert_true(inbox.stored.count <= (size_t)limits->max_bytes);
         if (event == SL_SCAN_REFUSED)
