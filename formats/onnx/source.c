@@ -36,7 +36,7 @@ void sl_onnx_source_close(sl_onnx_source *source) {
 
 static bool inside(const char *path, const char *folder) {
     size_t size = strlen(folder);
-    return strncmp(path, folder, size) == 0 && (path[size] == '/' || size == 1);
+    return strncmp(path, folder, size) == 0 && (path[size] == '/' || !path[size] || size == 1);
 }
 
 /* The hub keeps a model in .../models--ORG--NAME/snapshots/REVISION/, as links into blobs/. */
