@@ -77,10 +77,22 @@ static sl_place place_of_byte(const reader *r, size_t offset) {
     return place;
 }
 
-static bool at_variable(const reader *r, size_t line) {
+static bool line_holds(const reader *r, size_t line, const char *part) {
     const char *at = r->source.items, *end = at + r->source.count;
     for (; line > 0 && (at = memchr(at, '\n', (size_t)(end - at))); line--) at++;
-    return at && memmem(at, strcspn(at, "\n"), "${", 2);
+    return at && memmem(at, strcspn(at, "\n"), part, strlen(part));
+}
+
+/* The usual causes that libyaml's own words do not reveal. */
+static const char *likely_cause(const reader *r) {
+    size_t line = r->parser.problem_mark.line;
+    const char *context = r->parser.context;
+    if (context && strstr(context, "flow") && line_holds(r, line, "${"))
+        return "; inside {} and [], a variable needs quotes: \"${NAME}\"";
+    if (line_holds(r, line, "\t")) return "; indent with spaces, not tabs";
+    if (line_holds(r, line, "\u00A0") || (line > 0 && line_holds(r, line - 1, "\u00A0")))
+        return "; this line or the one before holds a no-break space (U+00A0)";
+    return "";
 }
 
 static bool too_many_directives(const reader *r) {
@@ -99,11 +111,8 @@ static sl_code syntax_error(reader *r) {
     if (p->context)
         snprintf(context, sizeof context, " %s that starts at line %zu", p->context,
                  p->context_mark.line + 1);
-    bool unquoted =
-        p->context && strstr(p->context, "flow") && at_variable(r, p->problem_mark.line);
     return sl_problem(r->problems, place_of(r, p->problem_mark), "not valid YAML: %s%s%s",
-                      p->problem, context,
-                      unquoted ? "; inside {} and [], a variable needs quotes: \"${NAME}\"" : "");
+                      p->problem, context, likely_cause(r));
 }
 
 static sl_code advance(reader *r) {

@@ -168,7 +168,7 @@ static bool parse_real(const char *text, double *out) {
     return end != text && !*end && !(errno == ERANGE && isinf(*out));
 }
 
-static bool parse_bool(const char *text, bool *out) {
+bool sl_parse_bool(const char *text, bool *out) {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on"};
     for (size_t i = 0; i < SL_COUNT_OF(words); i++) {
         *out = i % 2;
@@ -181,7 +181,7 @@ sl_dtype sl_spelt_dtype(const char *text) {
     bool flag;
     int64_t integer;
     double real;
-    if (parse_bool(text, &flag)) return SL_BOOL;
+    if (sl_parse_bool(text, &flag)) return SL_BOOL;
     if (parse_integer(text, &integer)) return SL_I64;
     return parse_real(text, &real) ? SL_F32 : SL_STRING;
 }
@@ -203,7 +203,7 @@ bool sl_read_real(sl_loader *loader, const sl_yaml *value, double *out) {
 }
 
 bool sl_read_bool(sl_loader *loader, const sl_yaml *value, bool *out) {
-    return (value->kind == SL_YAML_SCALAR && parse_bool(value->text, out)) ||
+    return (value->kind == SL_YAML_SCALAR && sl_parse_bool(value->text, out)) ||
            sl_loader_expected(loader, value, "true or false");
 }
 

@@ -3,8 +3,8 @@
 
 #include "io/config/loader.h"
 
-enum { DTYPE, SHAPE, OPTIONAL, KEY_COUNT };
-static const char *const keys[KEY_COUNT] = {"dtype", "shape", "optional"};
+enum { DTYPE, SHAPE, OPTIONAL, ROWS, KEY_COUNT };
+static const char *const keys[KEY_COUNT] = {"dtype", "shape", "optional", "rows"};
 
 bool sl_config_is_symbol(const char *text) {
     if (!*text || isdigit((unsigned char)*text)) return false;
@@ -17,12 +17,18 @@ static const char *symbol_of(const sl_yaml *size) {
     return size->kind == SL_YAML_SCALAR && sl_config_is_symbol(size->text) ? size->text : NULL;
 }
 
+static bool has_rows(const sl_yaml *entry) {
+    const sl_yaml *rows = sl_yaml_find(entry, keys[ROWS]);
+    bool flag;
+    return !rows || rows->kind != SL_YAML_SCALAR || !sl_parse_bool(rows->text, &flag) || flag;
+}
+
 /* A name that stands first in any shape means the rows wherever else it stands. */
 static bool find_row_names(sl_loader *loader, const sl_yaml *section, sl_map *out_names) {
     SL_EACH_ITEM(entry, section) {
         const sl_yaml *shape = sl_yaml_find(entry, keys[SHAPE]);
         const char *name = shape && shape->count > 0 ? symbol_of(&shape->items[0]) : NULL;
-        if (name && !sl_map_put(out_names, name, strlen(name), entry))
+        if (name && has_rows(entry) && !sl_map_put(out_names, name, strlen(name), entry))
             return sl_loader_no_memory(loader);
     }
     return true;
@@ -30,12 +36,11 @@ static bool find_row_names(sl_loader *loader, const sl_yaml *section, sl_map *ou
 
 static bool read_size(sl_loader *loader, const sl_yaml *size, const sl_map *row_names,
                       sl_dim *out) {
-    const char *name = symbol_of(size);
-    if (!name) {
-        if (size->kind != SL_YAML_SCALAR || !isdigit((unsigned char)*size->text))
-            return sl_loader_expected(loader, size, "a size, or a name such as rows if it varies");
+    if (size->kind == SL_YAML_SCALAR && isdigit((unsigned char)*size->text))
         return sl_read_integer(loader, size, 0, INT64_C(1) << 40, out);
-    }
+    const char *name = symbol_of(size);
+    if (!name)
+        return sl_loader_expected(loader, size, "a size, or a name such as rows if it varies");
     if (!sl_read_name(loader, size->place, name)) return false;
     sl_graph *graph = loader->graph;
     bool rows = sl_map_get(row_names, name, strlen(name));
@@ -73,6 +78,11 @@ static void load_input(sl_loader *loader, sl_yaml *entry, const sl_map *row_name
              read_shape(loader, values[SHAPE], row_names, &type);
     bool optional = false;
     sound &= !values[OPTIONAL] || sl_read_bool(loader, values[OPTIONAL], &optional);
+    bool rows = true;
+    sound &= !values[ROWS] || sl_read_bool(loader, values[ROWS], &rows);
+    if (sound && !rows && type.rank > 0 && type.shape[0] == loader->graph->rows)
+        sound = sl_loader_fail(loader, values[ROWS]->place,
+                               "its first size has a name that means the rows; choose another");
     if (!sound) return;
     input->optional = optional;
     input->outputs[0].value = sl_graph_input(loader->graph, entry->key, &type, optional);

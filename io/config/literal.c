@@ -71,12 +71,13 @@ static bool fill(sl_loader *loader, const sl_yaml *value, const sl_tensor *to, i
 sl_value *sl_read_literal(sl_loader *loader, const char *name, const sl_yaml *value,
                           sl_dtype dtype) {
     sl_tensor draft = {.dtype = dtype}, owned;
-    for (const sl_yaml *first = value; first && first->kind == SL_YAML_LIST; first = first->items) {
+    for (const sl_yaml *first = value; first->kind == SL_YAML_LIST; first = first->items) {
         if (draft.rank == SL_MAX_RANK) {
             sl_loader_report(loader, first->place, "a tensor may have %d axes", SL_MAX_RANK);
             return NULL;
         }
         draft.shape[draft.rank++] = (sl_dim)first->count;
+        if (first->count == 0) break;
     }
     if (!check_lengths(loader, value, &draft, 0)) return NULL;
     void *data = sl_loader_alloc(loader, (size_t)sl_tensor_count(&draft), sl_dtype_size(dtype));

@@ -80,6 +80,7 @@ bool sl_read_real(sl_loader *loader, const sl_yaml *value, double *out);
 bool sl_read_bool(sl_loader *loader, const sl_yaml *value, bool *out);
 bool sl_read_choice(sl_loader *loader, const sl_yaml *value, const char *const choices[], int *out);
 bool sl_read_dtype(sl_loader *loader, const sl_yaml *value, sl_dtype *out);
+bool sl_parse_bool(const char *text, bool *out); /* reports nothing */
 /* The type that a scalar's spelling suggests: bool, int64, float32 or string. */
 sl_dtype sl_spelt_dtype(const char *text);
 

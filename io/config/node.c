@@ -139,9 +139,8 @@ static bool read_attributes(sl_loader *loader, sl_node_draft *draft) {
         const sl_attribute *attribute = &draft->op->attributes[i];
         sl_yaml *value = draft->attributes[i];
         if (!value && !attribute->required) continue;
-        draft->attr[i].given =
-            sl_read_required(loader, draft->definition->entry, value, attribute->name) &&
-            read_attribute(loader, attribute, value, &draft->attr[i]);
+        sl_read_required(loader, draft->definition->entry, value, attribute->name);
+        draft->attr[i].given = value && read_attribute(loader, attribute, value, &draft->attr[i]);
         draft->sound &= draft->attr[i].given;
     }
     return draft->attr != NULL;

@@ -171,6 +171,9 @@ static void inputs(writer *w, const sl_graph *graph) {
                 size(w, graph, &type->shape[axis], &numbered);
             end_list(w);
         }
+        if (type->rank > 0 && type->shape[0] != graph->rows &&
+            !sl_dim_known(graph->symbols, type->shape[0]))
+            pair(w, "rows", "false");
         if (input->optional) pair(w, "optional", "true");
         end_map(w);
     }
