@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fusion/planner.h"
+
 void sl_test_contains(const char *text, const char *part, const char *file, int line) {
     if (strstr(text, part)) return;
     print_error("\"%s\" lacks \"%s\"\n", text, part);
@@ -93,4 +95,18 @@ sl_value *sl_test_node(sl_graph *graph, const sl_op *op, const char *attributes,
     }
     assert_ok(sl_graph_insert(graph, node, NULL, 0, &st));
     return node->out[0];
+}
+
+static sl_code the_device(void *context, const sl_group *group, const sl_device **out_device,
+                          sl_status *st) {
+    (void)group, (void)st;
+    *out_device = context;
+    return SL_OK;
+}
+
+sl_code sl_test_plan(sl_graph *graph, const sl_device *device, bool stage_per_node,
+                     sl_plan **out_plan, sl_status *st) {
+    sl_planner_settings settings = {
+        .stage_per_node = stage_per_node, .find_device = the_device, .context = (void *)device};
+    return sl_plan_create(graph, &settings, out_plan, st);
 }

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "engine/graph.h"
+#include "engine/plan.h"
 
 #define SL_LIST(type, ...)                                                                         \
     (const type[]){__VA_ARGS__}, (int)SL_COUNT_OF(((const type[]){__VA_ARGS__}))
@@ -41,3 +41,7 @@ sl_value *sl_test_node(sl_graph *graph, const sl_op *op, const char *attributes,
 #define SL_NODE(graph, op, attributes, ...)                                                        \
     sl_test_node(graph, op, attributes, (sl_value *const[]){__VA_ARGS__},                          \
                  (int)(sizeof((sl_value *[]){__VA_ARGS__}) / sizeof(void *)))
+
+/* Plans a graph, which it takes, with every stage on that device. */
+sl_code sl_test_plan(sl_graph *graph, const sl_device *device, bool stage_per_node,
+                     sl_plan **out_plan, sl_status *st);

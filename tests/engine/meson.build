@@ -1,1 +1,7 @@
-unit_tests += []
+unit_tests += [
+  'engine/basics',
+  'engine/dim',
+  'engine/executor',
+  'engine/ring',
+  'engine/tensor',
+]

@@ -1,1 +1,5 @@
-unit_tests += []
+unit_tests += [
+  'scheduler/batching',
+  'scheduler/cgroup',
+  'scheduler/scheduler',
+]
