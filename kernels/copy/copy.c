@@ -3,6 +3,7 @@
  * out. */
 #include "kernels/copy/copy.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "engine/parallel.h"
@@ -82,6 +83,7 @@ static bool choose_rows(job *j) {
 }
 
 static void choose_tiles(job *j, bool crossed) {
+    assert(j->item_bytes > 0);
     int64_t items = SL_MAX((columns_are_a_run(j) ? PIECE_BYTES : TILE_BYTES) / j->item_bytes, 1);
     int64_t side = SL_MAX(LINE_BYTES / j->item_bytes * 2, SHORTEST_SIDE);
     while (side > 1 && side * side > items) side /= 2;
