@@ -3,7 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <utf8proc.h>
+
+#include "engine/utf8.h"
 
 const char *sl_code_name(sl_code code) {
     static const char *const names[] = {
@@ -27,12 +28,8 @@ const char *sl_code_name(sl_code code) {
 
 /* Messages quote users' bytes and are cut to fit, yet travel as UTF-8 strings. */
 static void mask_invalid_bytes(char *text) {
-    while (*text) {
-        utf8proc_int32_t point;
-        utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)text, -1, &point);
-        if (size < 0) *text = '?';
-        text += SL_MAX(size, 1);
-    }
+    size_t size = strlen(text);
+    for (size_t at = 0; (at += sl_utf8_valid_prefix(text + at, size - at)) < size;) text[at] = '?';
 }
 
 void sl_status_set(sl_status *st, sl_code code, const char *format, ...) {

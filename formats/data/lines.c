@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <utf8proc.h>
+
+#include "engine/utf8.h"
 
 static bool starts_with(sl_string text, const char *prefix) {
     return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
@@ -19,23 +20,16 @@ static sl_code check_text(sl_string line, sl_status *st) {
     if (line.size > SL_MAX_LINE_BYTES)
         return sl_fail(st, SL_TOO_LARGE, "the line is longer than the limit of %d MiB",
                        SL_MAX_LINE_BYTES >> 20);
-    const uint8_t *bytes = (const uint8_t *)line.data;
-    for (size_t at = 0; at < line.size;) {
-        if (bytes[at] == 0)
-            return sl_fail(st, SL_INVALID_INPUT,
-                           "byte %zu is zero, as in UTF-16 or a binary file; expected UTF-8 text",
-                           at + 1);
-        utf8proc_int32_t point;
-        utf8proc_ssize_t length =
-            bytes[at] < 0x80
-                ? 1
-                : utf8proc_iterate(bytes + at, (utf8proc_ssize_t)(line.size - at), &point);
-        if (length < 0)
-            return sl_fail(st, SL_INVALID_INPUT,
-                           "byte %zu (0x%02x) is not valid UTF-8; save the file as UTF-8", at + 1,
-                           bytes[at]);
-        at += (size_t)length;
-    }
+    size_t valid = sl_utf8_valid_prefix(line.data, line.size),
+           zero = valid ? strnlen(line.data, valid) : 0;
+    if (zero < valid)
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "byte %zu is zero, as in UTF-16 or a binary file; expected UTF-8 text",
+                       zero + 1);
+    if (valid < line.size)
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "byte %zu (0x%02x) is not valid UTF-8; save the file as UTF-8", valid + 1,
+                       (uint8_t)line.data[valid]);
     return SL_OK;
 }
 

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <utf8proc.h>
 
 #include "engine/units.h"
+#include "engine/utf8.h"
 #include "formats/onnx/onnx.pb-c.h"
 
 enum { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5 }; /* wire types */
@@ -72,17 +72,6 @@ static const member *member_for(const schema *owner, uint64_t number) {
     bool remark = found && (strcmp(found->name, "doc_string") == 0 ||
                             strcmp(found->name, "metadata_props") == 0);
     return remark ? NULL : found;
-}
-
-bool sl_onnx_is_utf8(const uint8_t *text, size_t bytes) {
-    for (size_t at = 0; at < bytes;) {
-        utf8proc_int32_t code_point;
-        utf8proc_ssize_t step =
-            utf8proc_iterate(text + at, (utf8proc_ssize_t)(bytes - at), &code_point);
-        if (step <= 0) return false;
-        at += (size_t)step;
-    }
-    return true;
 }
 
 static sl_code damaged(reader *r, const char *what) {
@@ -224,7 +213,7 @@ static sl_code copy_plain(reader *r, const field *f, const member *as) {
     }
     SL_TRY(take(r, contents, f->bytes));
     r->out->count += f->bytes;
-    if (name && (memchr(contents, 0, f->bytes) || !sl_onnx_is_utf8(contents, f->bytes)))
+    if (name && (memchr(contents, 0, f->bytes) || !sl_utf8_valid(contents, f->bytes)))
         return damaged(r, "a name that is not UTF-8 text");
     return SL_OK;
 }

@@ -30,5 +30,3 @@ typedef SL_ARRAY(uint8_t) sl_onnx_outline;
 /* Appends to a zeroed outline, whose items the caller frees, also after a failure. Every string
  * field in it is UTF-8 without NULs. */
 sl_code sl_onnx_outline_read(const sl_onnx_source *source, sl_onnx_outline *outline, sl_status *st);
-
-bool sl_onnx_is_utf8(const uint8_t *text, size_t bytes);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/utf8.h"
 #include "formats/onnx/file.h"
 #include "formats/onnx/outline.h"
 
@@ -144,7 +145,7 @@ static sl_code read_external(sl_onnx_file *file, const Onnx__TensorProto *proto,
 static sl_code read_strings(const Onnx__TensorProto *proto, sl_tensor *tensor, sl_status *st) {
     size_t text_bytes = 0;
     for (size_t i = 0; i < proto->n_string_data; i++) {
-        if (!sl_onnx_is_utf8(proto->string_data[i].data, proto->string_data[i].len))
+        if (!sl_utf8_valid(proto->string_data[i].data, proto->string_data[i].len))
             return sl_fail(st, SL_INVALID_INPUT, "string %zu is not UTF-8", i);
         text_bytes += proto->string_data[i].len;
     }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/alloc.h"
+#include "engine/utf8.h"
 #include "formats/onnx/outline.h"
 
 #define TYPE(name) ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__##name
@@ -170,7 +171,7 @@ sl_value *sl_onnx_emit(sl_onnx_step *step, const char *part, const sl_op *op,
 static const char *text_of(sl_onnx_step *step, const Onnx__AttributeProto *given) {
     int size = (int)given->s.len;
     if (size && (memchr(given->s.data, 0, given->s.len) || size > SL_ONNX_MAX_NAME_BYTES ||
-                 !sl_onnx_is_utf8(given->s.data, given->s.len))) {
+                 !sl_utf8_valid(given->s.data, given->s.len))) {
         sl_onnx_refuse(step, SL_INVALID_INPUT, "expected UTF-8 text of at most %d bytes",
                        SL_ONNX_MAX_NAME_BYTES);
         return NULL;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "io/rpc/utf8.h"
+#include "engine/utf8.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors travel as they lie in memory");
 

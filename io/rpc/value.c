@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "engine/utf8.h"
 #include "io/rpc/object.h"
-#include "io/rpc/utf8.h"
 
 /* Nested lists on their way into a tensor. */
 typedef struct {

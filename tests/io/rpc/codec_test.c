@@ -2,10 +2,10 @@
 
 #include <jansson.h>
 
+#include "engine/utf8.h"
 #include "io/rpc/encode.h"
 #include "io/rpc/inbox.h"
 #include "io/rpc/object.h"
-#include "io/rpc/utf8.h"
 #include "io/rpc/value.h"
 
 static const sl_message_limits limits = {1 << 20, 1 << 16, SL_MAX_NESTING, SL_MAX_RANK};

@@ -1,4 +1,4 @@
-/* Checking text that crosses the wire. */
+/* Checking text that comes from outside. */
 #pragma once
 
 #include <utf8proc.h>
@@ -16,4 +16,8 @@ static inline size_t sl_utf8_valid_prefix(const char *text, size_t size) {
         at += (size_t)length;
     }
     return at;
+}
+
+static inline bool sl_utf8_valid(const void *text, size_t size) {
+    return sl_utf8_valid_prefix(text, size) == size;
 }
