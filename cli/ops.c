@@ -1,10 +1,13 @@
 /* The operator reference, from the tables that parsing and validation read. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "cli/command.h"
+#include "io/config/node.h"
 #include "nodes/registry.h"
 
 static void print_ports(const char *title, const sl_port *ports) {
+    if (sl_port_count(ports) == 0) return;
     printf("  %s:", title);
     for (const sl_port *port = ports; port->name; port++)
         printf("%s %s%s%s", port == ports ? "" : ",", port->name,
@@ -42,22 +45,26 @@ static void print_op(const sl_op *op) {
     printf("\n");
 }
 
+/* The operators that configs may name: those that stand for a model, then the others. */
+static const sl_op *op_at(size_t index) {
+    for (const sl_inliner *inliner = sl_inliners; inliner->build; inliner++)
+        if (index-- == 0) return &inliner->op;
+    return sl_op_at(index);
+}
+
 static int ops(const sl_invocation *call) {
     const char *name = call->operands.count ? call->operands.items[0] : NULL;
     sl_speller speller = {.word = name};
-    const sl_op *op = name ? sl_op_named(name) : NULL;
-    if (op) {
-        print_op(op);
-        return SL_EXIT_DONE;
-    }
-    for (size_t i = 0; (op = sl_op_at(i)); i++) {
+    bool found = false;
+    const sl_op *op;
+    for (size_t i = 0; (op = op_at(i)); i++) {
         if (op->flags & SL_OP_INTERNAL) continue;
-        if (name)
-            sl_speller_offer(&speller, op->name);
-        else
-            print_op(op);
+        if (name) sl_speller_offer(&speller, op->name);
+        if (name && strcmp(name, op->name) != 0) continue;
+        print_op(op);
+        found = true;
     }
-    return name ? sl_cli_wrong("there is no operator '%s'%s", name, speller.hint) : SL_EXIT_DONE;
+    return found ? SL_EXIT_DONE : sl_cli_wrong("there is no operator '%s'%s", name, speller.hint);
 }
 
 const sl_command sl_command_ops = {

@@ -73,7 +73,16 @@ static const sl_attribute model_attributes[] = {
 };
 
 const sl_inliner sl_inliners[] = {
-    {{.name = "onnx", .inputs = no_ports, .attributes = onnx_attributes}, build_onnx},
-    {{.name = "model", .inputs = no_ports, .attributes = model_attributes}, build_model},
+    {{.name = "onnx",
+      .summary = "An ONNX model. Its ports are the model's inputs and outputs.",
+      .inputs = no_ports,
+      .attributes = onnx_attributes},
+     build_onnx},
+    {{.name = "model",
+      .summary =
+          "A model folder. It takes text and an optional pair, and has the folder's outputs.",
+      .inputs = no_ports,
+      .attributes = model_attributes},
+     build_model},
     {{0}},
 };
