@@ -342,7 +342,6 @@ def test_token_ids_keep_their_own_lengths() -> None:
     tiny_bert("bert")
     texts = ["a " * (i % 7) for i in range(300)]
     tokenizer = Tokenizer.from_file("bert/tokenizer.json")
-    tokenizer.no_padding()
     want = [tokenizer.encode(text).ids for text in texts]
     nodes = {"t": {"op": "tokenize", "input": "x", "tokenizer": "bert/tokenizer.json"}}
     target = pipeline({"x": ("string", ["rows"])}, nodes=nodes, outputs={"ids": "t.input_ids"})
