@@ -24,6 +24,8 @@ typedef struct {
 sl_code sl_npy_open(sl_npy_reader *reader, sl_feed *feed, sl_status *st);
 /* How many rows can be taken without waiting for a pipe. */
 int64_t sl_npy_ready(const sl_npy_reader *reader);
+/* Fails if what the feed has read shows that a pipe holds less or more than the array. */
+sl_code sl_npy_check_length(const sl_npy_reader *reader, sl_status *st);
 /* Takes the next `rows` rows as a dense tensor, waiting for a pipe if need be. */
 sl_code sl_npy_take(sl_npy_reader *reader, int64_t rows, sl_tensor *out_rows, sl_status *st);
 

@@ -11,12 +11,23 @@ static int64_t data_bytes(const sl_npy_reader *reader) {
     return sl_dim_mul(NULL, reader->rows, reader->row_bytes);
 }
 
-static sl_code truncated(const sl_npy_reader *reader, int64_t held, sl_status *st) {
-    return sl_fail(st, SL_INVALID_INPUT,
-                   "%s: the file is truncated: shape %s needs %" PRId64
-                   " bytes of data, but it holds %" PRId64,
-                   reader->feed->name, sl_shape_text(NULL, &reader->type).text, data_bytes(reader),
-                   held);
+sl_code sl_npy_check_length(const sl_npy_reader *reader, sl_status *st) {
+    const sl_feed *feed = reader->feed;
+    bool regular = feed->file_bytes >= 0;
+    int64_t consumed = reader->fortran ? 0 : reader->taken * reader->row_bytes;
+    int64_t held =
+        regular ? feed->file_bytes - reader->data_offset : consumed + (int64_t)sl_feed_size(feed);
+    if (held > data_bytes(reader))
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "%s: more data follows the array of shape %s; expected one array per file",
+                       feed->name, sl_shape_text(NULL, &reader->type).text);
+    if (held < data_bytes(reader) && (regular || feed->ended))
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "%s: the file is truncated: shape %s needs %" PRId64
+                       " bytes of data, but it holds %" PRId64,
+                       feed->name, sl_shape_text(NULL, &reader->type).text, data_bytes(reader),
+                       held);
+    return SL_OK;
 }
 
 sl_code sl_npy_open(sl_npy_reader *reader, sl_feed *feed, sl_status *st) {
@@ -38,14 +49,7 @@ sl_code sl_npy_open(sl_npy_reader *reader, sl_feed *feed, sl_status *st) {
         return sl_fail(st, SL_TOO_LARGE, "%s: shape %s has more than %d empty rows", feed->name,
                        sl_shape_text(NULL, type).text, MAX_EMPTY_ROWS);
     reader->fortran &= type->rank > 1;
-
-    int64_t held = feed->file_bytes - reader->data_offset;
-    if (feed->file_bytes < 0 || held == data_bytes(reader)) return SL_OK;
-    if (held < data_bytes(reader)) return truncated(reader, held, st);
-    return sl_fail(st, SL_INVALID_INPUT,
-                   "%s: %" PRId64
-                   " bytes follow the array of shape %s; expected one array per file",
-                   feed->name, held - data_bytes(reader), sl_shape_text(NULL, type).text);
+    return sl_npy_check_length(reader, st);
 }
 
 int64_t sl_npy_ready(const sl_npy_reader *reader) {
@@ -60,9 +64,7 @@ static sl_code await_rows(sl_npy_reader *reader, int64_t rows, sl_status *st) {
     if (sl_npy_ready(reader) >= rows) return SL_OK;
     int64_t wanted = reader->fortran ? data_bytes(reader) : rows * reader->row_bytes;
     SL_TRY(sl_feed_need(reader->feed, (size_t)wanted, st));
-    if (sl_npy_ready(reader) >= rows) return SL_OK;
-    int64_t held = reader->taken * reader->row_bytes + (int64_t)sl_feed_size(reader->feed);
-    return truncated(reader, held, st);
+    return sl_npy_check_length(reader, st);
 }
 
 static sl_code gather_c(sl_npy_reader *reader, int64_t rows, char *out, sl_status *st) {

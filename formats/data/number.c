@@ -18,27 +18,38 @@ static size_t put_word(const char *word, char *out) {
     return size;
 }
 
-static size_t put_digits(uint64_t value, char *out) {
-    char reversed[20];
-    size_t count = 0;
-    do reversed[count++] = (char)('0' + value % 10);
-    while (value /= 10);
-    for (size_t i = 0; i < count; i++) out[i] = reversed[count - 1 - i];
-    return count;
+/* Writes backwards from `end`, and returns where the digits begin. */
+static char *digits_before(uint64_t value, char *end) {
+    for (; value >= 100; value /= 100) {
+        unsigned pair = (unsigned)(value % 100);
+        *--end = (char)('0' + pair % 10);
+        *--end = (char)('0' + pair / 10);
+    }
+    end[-1] = (char)('0' + (unsigned)value % 10);
+    end[-2] = (char)('0' + (unsigned)value / 10);
+    return end - 1 - (value >= 10);
 }
 
-/* Spelt as Python would: plainly from 0.0001 up to 1e16, else with an exponent. */
+static size_t put_digits(uint64_t value, char *out) {
+    char room[24], *end = room + sizeof room, *digits = digits_before(value, end);
+    memcpy(out, digits, (size_t)(end - digits));
+    return (size_t)(end - digits);
+}
+
+/* Spelt as Python would: plainly from 0.0001 up to 1e16, else with an exponent. The digits stand
+ * among zeros, and copies have fixed sizes, because branches on their count are mispredicted. */
 static size_t put_decimal(decimal number, char *out) {
-    char digits[20];
-    int count = (int)put_digits(number.digits, digits), whole = count + number.exponent;
+    char zeros[80], *end = zeros + 32;
+    memset(zeros, '0', sizeof zeros);
+    const char *digits = digits_before(number.digits, end);
+    int whole = (int)(end - digits) + number.exponent;
     bool plain = whole > -4 && whole <= 16;
-    int point = plain ? whole : 1;
-    int end = plain ? SL_MAX(count, point + 1) : count;
-    char *at = out;
-    for (int i = SL_MIN(0, point - 1); i < end; i++) {
-        if (i == point) *at++ = '.';
-        *at++ = (char)(i >= 0 && i < count ? digits[i] : '0');
-    }
+    int point = plain ? whole : 1, before = SL_MAX(point, 1);
+    int after = SL_MAX((int)(end - digits) - point, (int)plain);
+    memcpy(out, digits + point - before, 16);
+    out[before] = '.';
+    memcpy(out + before + 1, digits + point, 24);
+    char *at = out + before + (after > 0) + after;
     if (!plain) {
         at += put_word(whole > 0 ? "e" : "e-", at);
         at += put_digits((uint64_t)abs(whole - 1), at);

@@ -3,7 +3,7 @@
 
 #include "engine/dtype.h"
 
-enum { SL_NUMBER_TEXT_BYTES = 32 };
+enum { SL_NUMBER_TEXT_BYTES = 48 }; /* more than the text, which is written in blocks */
 
 /* Writes element `index` of an array of numbers or bools, unterminated, and returns its length.
  * A float gets the fewest digits that read back as the same value, and always a point or an

@@ -1,6 +1,5 @@
 #include "io/files/reader.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -39,11 +38,9 @@ static sl_code npy_scan(sl_source *source, int64_t wanted, sl_status *st) {
     (void)wanted;
     const sl_npy_reader *npy = &source->npy;
     source->ready = sl_npy_ready(npy);
-    source->complete = npy->taken + source->ready == npy->rows;
-    if (source->complete || !source->feed.ended) return SL_OK;
-    return sl_fail(st, SL_INVALID_INPUT,
-                   "%s: the array is truncated after %" PRId64 " of its %" PRId64 " rows",
-                   source->feed.name, npy->taken + source->ready, npy->rows);
+    source->complete = npy->taken + source->ready == npy->rows &&
+                       (source->feed.file_bytes >= 0 || source->feed.ended);
+    return sl_npy_check_length(npy, st);
 }
 
 static sl_code npy_take(sl_source *source, int64_t rows, sl_tensor *out_rows, sl_status *st) {

@@ -72,7 +72,7 @@ static void bad_headers_name_their_cause(void **state) {
         {"{'descr': '<f4', 'shape': (1,1,1,1,1,1,1,1,1)}", "more than 8 axes"},
         {"{'descr': '<U0', 'shape': (1000000000000,)}", "type '<U0' is not supported"},
         {"{'descr': '<U1', 'shape': (1,)}", "row 0: a string is not valid Unicode"},
-        {"{'descr': '<i2', 'shape': ()}", "2 bytes follow the array"},
+        {"{'descr': '<i2', 'shape': ()}", "more data follows the array"},
     };
     for (size_t i = 0; i < SL_COUNT_OF(cases); i++) {
         sl_status st;

@@ -17,10 +17,9 @@ from typing import Any
 import numpy as np
 import pytest
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
 
 from harness import BINARY, PATIENCE_S, sluice
-from models import tiny_bert
+from models import VOCABULARY, tiny_bert
 
 NUMBERS = ["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool"]
 TEXTS = ["plain", "", 'say "hi", twice', "naïve 東京 🙂", "tab\tback\\slash"]
@@ -101,6 +100,7 @@ def test_versions_through_a_pipe(version: tuple[int, int], order: Any) -> None:
     target = echo("float32", "rows", 40)
     assert_same(arrays(target, "--input", "-", stdin=data.getvalue())["x"], x)
     assert "truncated" in refusal(target, "--input", "-", stdin=data.getvalue()[:-1])
+    assert "more data follows" in refusal(target, "--input", "-", stdin=data.getvalue() * 2)
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (4, 0), (2, 3)])
@@ -341,8 +341,7 @@ def test_reading_stops_while_nobody_takes_the_results() -> None:
 def test_token_ids_keep_their_own_lengths() -> None:
     tiny_bert("bert")
     texts = ["a " * (i % 7) for i in range(300)]
-    tokenizer = Tokenizer.from_file("bert/tokenizer.json")
-    want = [tokenizer.encode(text).ids for text in texts]
+    want = [[VOCABULARY.index(t) for t in f"[CLS] {text}[SEP]".split()] for text in texts]
     nodes = {"t": {"op": "tokenize", "input": "x", "tokenizer": "bert/tokenizer.json"}}
     target = pipeline({"x": ("string", ["rows"])}, nodes=nodes, outputs={"ids": "t.input_ids"})
     given = [target, "--input", written(texts)]
