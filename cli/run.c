@@ -89,13 +89,21 @@ static int run_files(const sl_invocation *call, sl_service *service) {
     return status;
 }
 
-static int run(const sl_invocation *call) {
+static int run(const sl_invocation *typed) {
+    /* The operands after the target are further files of one --input. */
+    settings *given = typed->settings;
+    for (size_t i = 1; i < typed->operands.count; i++)
+        if (!sl_array_push(&given->inputs, typed->operands.items[i]))
+            return sl_cli_fail(&(sl_status){SL_NO_MEMORY, "out of memory"});
+    sl_invocation call = *typed;
+    call.operands.count = 1;
+
     uv_loop_t *loop = uv_default_loop();
     sl_scheduler *scheduler = NULL;
-    int status = sl_cli_start(call, loop, &scheduler);
+    int status = sl_cli_start(&call, loop, &scheduler);
     if (status == SL_EXIT_DONE) {
         handle_signals();
-        status = run_files(call, sl_scheduler_service(scheduler));
+        status = run_files(&call, sl_scheduler_service(scheduler));
     }
     sl_scheduler_destroy(scheduler);
     uv_run(loop, UV_RUN_DEFAULT);
@@ -108,7 +116,7 @@ const sl_command sl_command_run = {
     .usage = "TARGET --input [NAME=]FILE... [--output PATH]",
     .summary = "Stream files through a pipeline",
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = SIZE_MAX,
     .flags = flags,
     .settings_size = sizeof(settings),
     .loads = true,

@@ -37,7 +37,7 @@ def bench(*args: object, status: int = 0) -> tuple[dict[str, Any], str]:
 
 
 def test_an_array_is_one_request(lookup: Path, tmp_path: Path) -> None:
-    np.save(tmp_path / "ids.npy", np.int32([0, 1, 2, 1, 0]))
+    np.save(tmp_path / "ids.npy", np.array([0, 1, 2, 1, 0], np.int32))
     report, _ = bench(lookup, "--input", tmp_path / "ids.npy", "--concurrency", 3)
     assert report["requests"] > 0 and report["errors"] == 0
     rate = report["requests"] / report["seconds"]

@@ -192,7 +192,7 @@ def test_csv() -> None:
 def test_inputs_in_step_and_without_rows() -> None:
     target = pipeline({"t": ("string", ["rows"]), "n": ("int64", ["rows"]), "k": ("int64", [2])})
     given = ["--input", "t=in.txt", "--input", f"n={saved(np.arange(5000))}"]
-    given += ["--input", f"k={saved([7, 8], 'k.npy')}"]
+    given += [f"k={saved([7, 8], 'k.npy')}"]
     written([str(i) for i in range(5000)])
     assert run(target, *given) == [{"t": str(i), "n": i, "k": [7, 8]} for i in range(5000)]
     assert arrays(target, *given)["k"].tolist() == [7, 8]
@@ -236,15 +236,25 @@ def test_rows_on_another_axis() -> None:
     assert_same(np.array([row["a/b"] for row in run(target, "--input", "in.npy")], np.float32), x)
 
 
-def lookup(**sections: Any) -> str:
+def lookup() -> str:
     return pipeline(
         {"id": ("int64", ["rows"])},
         constants={"table": {"value": [10, 11, 12], "dtype": "int64"}},
-        nodes={
-            "y": {"op": "gather", "inputs": ["table", "id"], **({"group": "g"} if sections else {})}
-        },
+        nodes={"y": {"op": "gather", "inputs": ["table", "id"]}},
         outputs={"y": "y"},
-        **sections,
+    )
+
+
+def token_ids(**group: Any) -> str:
+    tiny_bert("bert")
+    nodes = {
+        "t": {"op": "tokenize", "input": "x", "tokenizer": "bert/tokenizer.json", "group": "g"}
+    }
+    return pipeline(
+        {"x": ("string", ["rows"])},
+        nodes=nodes,
+        outputs={"ids": "t.input_ids"},
+        groups={"g": group},
     )
 
 
@@ -267,9 +277,9 @@ def test_a_bad_row_is_named_and_spoils_nothing(output: str) -> None:
 
 @pytest.mark.parametrize("when_full", ["reject", "drop_oldest"])
 def test_a_shedding_queue_loses_no_rows(when_full: str) -> None:
-    target = lookup(groups={"g": {"queue": {"capacity": 2, "when_full": when_full}}})
-    ids = np.arange(50000) % 3
-    assert_same(arrays(target, "--input", saved(ids))["y"], ids + 10)
+    target = token_ids(queue={"capacity": 1, "when_full": when_full})
+    rows = run(target, "--input", written(["a " * (i % 7) for i in range(2000)]))
+    assert [len(row["ids"]) for row in rows] == [i % 7 + 2 for i in range(2000)]
 
 
 def test_outputs_spare_inputs_and_each_other() -> None:
@@ -339,12 +349,9 @@ def test_reading_stops_while_nobody_takes_the_results() -> None:
 
 
 def test_token_ids_keep_their_own_lengths() -> None:
-    tiny_bert("bert")
     texts = ["a " * (i % 7) for i in range(300)]
     want = [[VOCABULARY.index(t) for t in f"[CLS] {text}[SEP]".split()] for text in texts]
-    nodes = {"t": {"op": "tokenize", "input": "x", "tokenizer": "bert/tokenizer.json"}}
-    target = pipeline({"x": ("string", ["rows"])}, nodes=nodes, outputs={"ids": "t.input_ids"})
-    given = [target, "--input", written(texts)]
+    given = [token_ids(), "--input", written(texts)]
     assert [row["ids"] for row in run(*given)] == want
     assert arrays(*given)["ids"].tolist() == [ids + [0] * (8 - len(ids)) for ids in want]
     assert "CSV has fixed columns" in refusal(*given, "--output", "out.csv")
