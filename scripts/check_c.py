@@ -1,0 +1,85 @@
+"""Checks C files one by one, in parallel, with the flags of the configured build.
+
+format: clang-format's layout. tidy: clang-tidy. headers: each header compiles alone.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from check_includes import sources
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+
+Flags = dict[Path, list[str]]
+
+
+def read_flags() -> Flags:
+    """What each source needs in order to be parsed. Of a vector kernel's builds, the last."""
+    flags = {}
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"].replace(" -isystem ", " -isystem"))
+        kept = [word for word in words if re.match("-(I|D|m|isystem|std=|fopenmp)", word)]
+        flags[(BUILD / entry["file"]).resolve()] = kept
+    return flags
+
+
+def format_command(path: Path, _: Flags) -> list[str]:
+    return ["clang-format", "--dry-run", "--Werror", str(path)]
+
+
+def tidy_command(path: Path, flags: Flags) -> list[str]:
+    return ["clang-tidy", "--quiet", str(path), "--", *flags[path]]
+
+
+def header_command(path: Path, flags: Flags) -> list[str]:
+    # Every source's flags at once, since some headers are for the vector kernels or the tests.
+    every = dict.fromkeys(flag for each in flags.values() for flag in each if flag[:2] != "-D")
+    widest = max(flags.values(), key=lambda each: "-DSL_LANES=16" in each)
+    strict = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers", "-fsyntax-only"]
+    return ["cc", *every, *widest, *strict, "-include", str(path), "-xc", os.devnull]
+
+
+CHECKS = {
+    "format": ((".c", ".h"), format_command),
+    "tidy": ((".c",), tidy_command),
+    "headers": ((".h",), header_command),
+}
+
+
+def run(command: list[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, cwd=BUILD, capture_output=True, text=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("check", choices=CHECKS)
+    parser.add_argument("files", nargs="*", type=Path, help="by default, all")
+    options = parser.parse_args()
+    suffixes, command = CHECKS[options.check]
+    flags = read_flags()
+    paths = [path.resolve() for path in options.files] or [ROOT / path for path in sources(ROOT)]
+    paths = [path for path in paths if path.suffix in suffixes]
+
+    unbuilt = [path for path in paths if options.check == "tidy" and path not in flags]
+    for path in unbuilt:
+        print(f"{path}: no meson.build lists this file")
+    failed = len(unbuilt)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        for done in pool.map(run, [command(path, flags) for path in paths if path not in unbuilt]):
+            if done.returncode != 0:
+                print(done.stdout + done.stderr, end="", flush=True)
+                failed += 1
+    print(f"{options.check}: {failed} of {len(paths)} files failed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
