@@ -44,6 +44,21 @@ double sl_binary_real(sl_binary function, double a, double b) {
     return apply_binary(function, a, b);
 }
 
+double sl_unary_ns(sl_unary function) {
+    switch (function) {
+    case SL_UNARY_NEG:
+    case SL_UNARY_ABS:
+    case SL_UNARY_RELU:
+    case SL_UNARY_FLOOR:
+    case SL_UNARY_CEIL: return 0.03;
+    default: return 0.2;
+    }
+}
+
+double sl_binary_ns(sl_binary function) {
+    return function == SL_BINARY_POW ? 10 : function == SL_BINARY_DIV ? 0.08 : 0.03;
+}
+
 static inline __attribute__((always_inline)) void unary(sl_unary function, float *y, const float *x,
                                                         int64_t n) {
     for (int64_t i = 0; i < n; i++) y[i] = (float)apply_unary(function, x[i]);

@@ -58,3 +58,7 @@ extern const sl_variant sl_elementwise_variants[];
 /* What the kernels compute, in double precision. */
 double sl_unary_real(sl_unary function, double x);
 double sl_binary_real(sl_binary function, double a, double b);
+
+/* Rough times for one element that is in the first-level cache, for sl_parallel. */
+double sl_unary_ns(sl_unary function);
+double sl_binary_ns(sl_binary function);

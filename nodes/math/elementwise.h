@@ -33,6 +33,9 @@ sl_code sl_elementwise_run(sl_call *call);
 bool sl_unary_f32(const sl_block *block);
 bool sl_unary_f64(const sl_block *block);
 
+/* What a `scale` node with these attributes does to float32. */
+sl_affine sl_scale_terms(const sl_attr attr[]);
+
 extern const sl_port sl_float_input[], sl_same_output[], sl_bool_output[], sl_number_pair[];
 
 /* The fields of an sl_op with these sl_elementwise fields. */

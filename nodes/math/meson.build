@@ -8,5 +8,6 @@ sources += files(
   'logic.c',
   'ops.c',
   'reduce.c',
+  'step.c',
   'unary.c',
 )

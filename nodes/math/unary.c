@@ -94,23 +94,26 @@ typedef struct {
     double before, factor, after;
 } scaling;
 
-static scaling scaling_of(const sl_block *block) {
-    double factor = block->attr[SL_SCALE_FACTOR].real, bias = block->attr[SL_SCALE_BIAS].real;
-    return block->attr[SL_SCALE_BIAS_AFTER].integer ? (scaling){-0.0, factor, bias}
-                                                    : (scaling){bias, factor, -0.0};
+static scaling scaling_of(const sl_attr attr[]) {
+    double factor = attr[SL_SCALE_FACTOR].real, bias = attr[SL_SCALE_BIAS].real;
+    return attr[SL_SCALE_BIAS_AFTER].integer ? (scaling){-0.0, factor, bias}
+                                             : (scaling){bias, factor, -0.0};
 }
 
 static double scaled(double x, scaling by) { return (x + by.before) * by.factor + by.after; }
 
+sl_affine sl_scale_terms(const sl_attr attr[]) {
+    scaling by = scaling_of(attr);
+    return (sl_affine){(float)by.before, (float)by.factor, (float)by.after};
+}
+
 static bool scale_f32(const sl_block *block) {
-    scaling by = scaling_of(block);
-    block->kernels->affine(block->out, block->in[0], block->count,
-                           (sl_affine){(float)by.before, (float)by.factor, (float)by.after});
+    block->kernels->affine(block->out, block->in[0], block->count, sl_scale_terms(block->attr));
     return true;
 }
 
 static bool scale_f64(const sl_block *block) {
-    scaling by = scaling_of(block);
+    scaling by = scaling_of(block->attr);
     SL_MAP_ONE(block, double, double, scaled(a, by));
     return true;
 }
@@ -120,7 +123,7 @@ static int64_t truncated(double x) { return sl_load_integer(SL_F64, &x, 0); }
 
 /* Whole settings keep the arithmetic exact, also past the 53 bits of a double. */
 static bool scale_i64(const sl_block *block) {
-    scaling by = scaling_of(block);
+    scaling by = scaling_of(block->attr);
     if (!is_whole(by.before) || !is_whole(by.factor) || !is_whole(by.after)) {
         SL_MAP_ONE(block, int64_t, int64_t, truncated(scaled((double)a, by)));
         return true;
