@@ -3,5 +3,6 @@ sources += files(
   'plan.c',
   'report.c',
   'report_dot.c',
+  'report_fusion.c',
   'report_text.c',
 )

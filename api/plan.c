@@ -19,6 +19,10 @@ static void check_settings(const sl_target_settings *settings, sl_problems *prob
     if (settings->precision && strcmp(settings->precision, "f32") != 0)
         sl_problem(problems, (sl_place){0}, "--precision: this build computes in f32, not in '%s'",
                    settings->precision);
+    SL_EACH (name, settings->without_rules) {
+        if (sl_rule_check_name(*name, &st) != SL_OK)
+            sl_problem(problems, (sl_place){0}, "--without-rule: %s", st.text);
+    }
 }
 
 static void check_groups(const sl_graph *graph, sl_problems *problems) {
@@ -42,6 +46,7 @@ sl_plan *sl_target_plan(const char *target, const sl_target_settings *settings,
     }
     sl_planner_settings planner = {.no_fuse = settings->no_fuse,
                                    .stage_per_node = settings->stage_per_node,
+                                   .without_rules = settings->without_rules,
                                    .find_device = find_device,
                                    .context =
                                        (void *)(settings->device ? settings->device : "cpu")};

@@ -6,42 +6,43 @@
 enum { TYPICAL_LENGTH = 32 };
 
 /* Every builder gives NULL when memory runs out, and jansson passes that on. */
-static json_t *append(json_t *list, json_t *item) {
+json_t *sl_report_append(json_t *list, json_t *item) {
     if (json_array_append_new(list, item) == 0) return list;
     json_decref(list);
     return NULL;
 }
 
 /* A name from a file may be any bytes; a status's text is valid UTF-8. */
-static json_t *name_json(const char *name) {
+json_t *sl_report_name(const char *name) {
     sl_status valid;
     sl_status_set(&valid, SL_OK, "%s", name);
     return json_string(valid.text);
 }
 
 static json_t *value_json(const sl_graph *graph, const char *name, const sl_value *value) {
-    return json_pack("{so so ss so}", "name", name_json(name), "value", name_json(value->name),
-                     "dtype", sl_dtype_name(value->tensor.dtype), "shape",
-                     name_json(sl_shape_text(graph->symbols, &value->tensor).text));
+    return json_pack("{so so ss so}", "name", sl_report_name(name), "value",
+                     sl_report_name(value->name), "dtype", sl_dtype_name(value->tensor.dtype),
+                     "shape", sl_report_name(sl_shape_text(graph->symbols, &value->tensor).text));
 }
 
 static json_t *terminals_json(const sl_graph *graph, const sl_terminal terminals[], size_t count) {
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++)
-        list = append(list, value_json(graph, terminals[i].name, terminals[i].value));
+        list = sl_report_append(list, value_json(graph, terminals[i].name, terminals[i].value));
     return list;
 }
 
 static json_t *node_json(const sl_graph *graph, const sl_node *node) {
     json_t *fused = json_array(), *inputs = json_array(), *outputs = json_array();
-    SL_EACH (name, node->fused) fused = append(fused, name_json(*name));
+    SL_EACH (name, node->fused) fused = sl_report_append(fused, sl_report_name(*name));
     for (int i = 0; i < node->in_count; i++)
         if (node->in[i] && !sl_value_constant(node->in[i]))
-            inputs = append(inputs, name_json(node->in[i]->name));
+            inputs = sl_report_append(inputs, sl_report_name(node->in[i]->name));
     for (int i = 0; i < node->out_count; i++)
-        outputs = append(outputs, value_json(graph, node->out[i]->name, node->out[i]));
-    return json_pack("{so ss so ss? so so}", "name", name_json(node->name), "op", node->op->name,
-                     "fused", fused, "rule", node->rule, "inputs", inputs, "outputs", outputs);
+        outputs = sl_report_append(outputs, value_json(graph, node->out[i]->name, node->out[i]));
+    return json_pack("{so ss so ss? so so}", "name", sl_report_name(node->name), "op",
+                     node->op->name, "fused", fused, "rule", node->rule, "inputs", inputs,
+                     "outputs", outputs);
 }
 
 typedef struct {
@@ -64,7 +65,7 @@ static json_t *batch_json(const sl_plan *plan, const sl_stage *stage) {
     if (counts_tokens)
         typical.rows = SL_MIN(typical.rows, settings->max_tokens / TYPICAL_LENGTH + 1);
     return json_pack("{ss so? sI so? sI sI}", "rows", freedoms[stage->rows], "tied_by",
-                     stage->tied_by ? name_json(stage->tied_by->name) : NULL, "max_rows",
+                     stage->tied_by ? sl_report_name(stage->tied_by->name) : NULL, "max_rows",
                      (json_int_t)settings->max_rows, "max_tokens",
                      counts_tokens ? json_integer(settings->max_tokens) : NULL, "wait_us",
                      (json_int_t)(settings->wait_ns / 1000), "typical_arena_bytes",
@@ -78,9 +79,11 @@ static json_t *stage_json(const sl_plan *plan, const sl_stage *stage,
                                            [SL_FULL_DROP_OLDEST] = "drop_oldest"};
     json_t *cores = json_array(), *nodes = json_array();
     for (int core = 0; core < SL_MAX_CORES; core++)
-        if (sl_cores_has(&placement->cores, core)) cores = append(cores, json_integer(core));
-    SL_EACH (node, stage->span.nodes) nodes = append(nodes, node_json(plan->graph, *node));
-    return json_pack("{so ss so si so s{sI ss} so}", "name", name_json(stage->name), "device",
+        if (sl_cores_has(&placement->cores, core))
+            cores = sl_report_append(cores, json_integer(core));
+    SL_EACH (node, stage->span.nodes)
+        nodes = sl_report_append(nodes, node_json(plan->graph, *node));
+    return json_pack("{so ss so si so s{sI ss} so}", "name", sl_report_name(stage->name), "device",
                      stage->device->name, "cores", cores, "replicas", placement->replicas, "batch",
                      batch_json(plan, stage), "queue", "capacity",
                      (json_int_t)stage->settings.capacity, "when_full",
@@ -90,8 +93,9 @@ static json_t *stage_json(const sl_plan *plan, const sl_stage *stage,
 static json_t *near_misses_json(const sl_plan *plan) {
     json_t *list = json_array();
     SL_EACH (miss, plan->near_misses) {
-        list = append(list, json_pack("{ss so ss}", "rule", miss->rule, "node",
-                                      name_json(miss->node), "reason", miss->reason));
+        list =
+            sl_report_append(list, json_pack("{ss so ss}", "rule", miss->rule, "node",
+                                             sl_report_name(miss->node), "reason", miss->reason));
     }
     return list;
 }
@@ -124,16 +128,19 @@ static sl_code build(const sl_plan *plan, const sl_machine *machine, json_t **ou
             json_decref(stages);
             return st->code;
         }
-        stages = append(stages, stage_json(plan, stage, &placement));
+        stages = sl_report_append(stages, stage_json(plan, stage, &placement));
     }
     *out_report =
-        json_pack("{so so so ss si sb sI so so so}", "name", name_json(graph->name), "inputs",
+        json_pack("{so so so ss si sb sI so so so}", "name", sl_report_name(graph->name), "inputs",
                   terminals_json(graph, graph->inputs.items, graph->inputs.count), "outputs",
                   terminals_json(graph, graph->outputs.items, graph->outputs.count), "kernels",
                   sl_cpu_isa_name(), "workers", machine->workers, "pinned", machine->pinned,
                   "part_rows", (json_int_t)plan->part_rows, "stages", stages, "near_misses",
                   near_misses_json(plan), "memory", memory_json(plan, machine));
-    return *out_report ? SL_OK : sl_no_memory(st);
+    if (*out_report && sl_report_add_fusions(*out_report, plan)) return SL_OK;
+    json_decref(*out_report);
+    *out_report = NULL;
+    return sl_no_memory(st);
 }
 
 sl_code sl_report_create(const sl_plan *plan, const sl_scheduler_settings *settings,

@@ -31,6 +31,7 @@ static void write_node(const json_t *node, json_t *makers, FILE *out) {
                  *outputs = json_object_get(node, "outputs");
     WRITE(out, "    \"%\" [label=\"%\\n%", id_of(node), sl_report_text(node, "name"),
           sl_report_text(node, "op"));
+    if (*sl_report_text(node, "view")) WRITE(out, "\\nview: %", sl_report_text(node, "view"));
     if (json_array_size(fused)) WRITE(out, "\\n%:", sl_report_text(node, "rule"));
     for (size_t i = 0; i < json_array_size(fused); i++)
         WRITE(out, "\\n%", json_string_value(json_array_get(fused, i)));
@@ -69,6 +70,20 @@ static json_t *misses_by_node(const json_t *list) {
     return by_node;
 }
 
+/* The fusions that made a node are in its label. The others have a note each. */
+static void write_vanished(const json_t *fusions, FILE *out) {
+    for (size_t i = 0; i < json_array_size(fusions); i++) {
+        const json_t *fusion = json_array_get(fusions, i),
+                     *nodes = json_object_get(fusion, "nodes");
+        if (!json_is_null(json_object_get(fusion, "into"))) continue;
+        fprintf(out, "  \"fusion %zu\" [shape=note, style=dashed, label=\"", i);
+        WRITE(out, "%:", sl_report_text(fusion, "rule"));
+        for (size_t n = 0; n < json_array_size(nodes); n++)
+            WRITE(out, "\\n%", json_string_value(json_array_get(nodes, n)));
+        fputs("\"];\n", out);
+    }
+}
+
 void sl_report_write_dot(const json_t *report, FILE *out) {
     const json_t *stages = json_object_get(report, "stages");
     const json_t *inputs = json_object_get(report, "inputs"),
@@ -96,6 +111,7 @@ void sl_report_write_dot(const json_t *report, FILE *out) {
         WRITE(out, "  \"output %\" [shape=ellipse, label=\"%\"];\n  \"%\" -> \"output %\";\n", name,
               name, maker, name);
     }
+    write_vanished(json_object_get(report, "fusions"), out);
     fputs("}\n", out);
     json_decref(makers);
     json_decref(misses);

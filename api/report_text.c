@@ -32,20 +32,40 @@ static void write_terminals(const json_t *list, const char *kind, FILE *out) {
     }
 }
 
-static void write_node(const json_t *node, FILE *out) {
-    const json_t *fused = json_object_get(node, "fused");
-    const json_t *result = json_array_get(json_object_get(node, "outputs"), 0);
-    fprintf(out, "    %-16s %s -> %s\n", field(node, "op").text, field(node, "name").text,
-            field(result, "shape").text);
-    size_t count = json_array_size(fused);
-    if (count == 0) return;
-    fprintf(out, "    %-16s   %s replaced", "", field(node, "rule").text);
+static void write_names(const json_t *names, FILE *out) {
+    size_t count = json_array_size(names);
     for (size_t i = 0; i < SL_MIN(count, MOST_ORIGINALS_SHOWN); i++) {
-        const char *name = json_string_value(json_array_get(fused, i)), *last = strrchr(name, '/');
+        const char *name = json_string_value(json_array_get(names, i)), *last = strrchr(name, '/');
         fprintf(out, "%s %s", i ? "," : "", escaped(last ? last + 1 : name).text);
     }
     if (count > MOST_ORIGINALS_SHOWN) fprintf(out, " and %zu more", count - MOST_ORIGINALS_SHOWN);
+}
+
+static const char *view_note(const json_t *node) {
+    const char *view = sl_report_text(node, "view");
+    return !*view ? "" : strcmp(view, "strided") == 0 ? ", a view" : ", a view if contiguous";
+}
+
+static void write_node(const json_t *node, FILE *out) {
+    const json_t *fused = json_object_get(node, "fused");
+    const json_t *result = json_array_get(json_object_get(node, "outputs"), 0);
+    fprintf(out, "    %-16s %s -> %s%s\n", field(node, "op").text, field(node, "name").text,
+            field(result, "shape").text, view_note(node));
+    if (json_array_size(fused) == 0) return;
+    fprintf(out, "    %-16s   %s replaced", "", field(node, "rule").text);
+    write_names(fused, out);
     fprintf(out, "\n");
+}
+
+static void write_fusions(const json_t *fusions, FILE *out) {
+    if (json_array_size(fusions)) fprintf(out, "\nfused:\n");
+    for (size_t i = 0; i < json_array_size(fusions); i++) {
+        const json_t *fusion = json_array_get(fusions, i);
+        line_text into = field(fusion, "into");
+        fprintf(out, "  %s:", field(fusion, "rule").text);
+        write_names(json_object_get(fusion, "nodes"), out);
+        fprintf(out, " -> %s\n", into.text[0] ? into.text : "no new node");
+    }
 }
 
 static void write_batching(const json_t *batch, FILE *out) {
@@ -96,6 +116,7 @@ void sl_report_write_text(const json_t *report, FILE *out) {
     write_terminals(json_object_get(report, "outputs"), "output", out);
     for (size_t i = 0; i < json_array_size(stages); i++)
         write_stage(json_array_get(stages, i), out);
+    write_fusions(json_object_get(report, "fusions"), out);
     if (json_array_size(misses)) fprintf(out, "\nnot fused:\n");
     for (size_t i = 0; i < json_array_size(misses); i++) {
         const json_t *miss = json_array_get(misses, i);

@@ -11,7 +11,8 @@ typedef struct {
     const char *precision; /* f32 */
     const char *pooling;   /* of a model folder */
     bool no_fuse, stage_per_node;
-    bool progress; /* show downloads on standard error */
+    sl_words without_rules; /* fusion rules to leave out; borrowed */
+    bool progress;          /* show downloads on standard error */
 } sl_target_settings;
 
 /* target is [NAME=] and then a pipeline file, an .onnx file, a model folder or

@@ -7,8 +7,6 @@
 
 enum { SL_EXIT_DONE = 0, SL_EXIT_FAILED = 1, SL_EXIT_WRONG = 2 };
 
-typedef SL_ARRAY(const char *) sl_words;
-
 typedef enum {
     SL_FLAG_SWITCH,   /* bool */
     SL_FLAG_TEXT,     /* const char * */

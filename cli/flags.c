@@ -20,6 +20,8 @@ static const sl_flag loading_flags[] = {
      "mean or cls, for a model folder that does not say"},
     {"no-fuse", SL_FLAG_SWITCH, AT(target.no_fuse), NULL, NULL,
      "Run the nodes as they were written"},
+    {"without-rule", SL_FLAG_TEXTS, AT(target.without_rules), "NAME", NULL,
+     "Leave out one fusion rule; may be repeated"},
     {"stage-per-node", SL_FLAG_SWITCH, AT(target.stage_per_node), NULL, NULL,
      "No fusion, and a ring after every node"},
     {"memory", SL_FLAG_SIZE, AT(scheduler.memory_bytes), "SIZE", NULL,
@@ -130,6 +132,7 @@ void sl_invocation_deinit(sl_invocation *call, const sl_command *command) {
     for (const sl_flag *flag = command->flags; call->settings && flag && flag->name; flag++)
         if (flag->kind == SL_FLAG_TEXTS)
             sl_free(((sl_words *)((char *)call->settings + flag->offset))->items);
+    sl_free(call->target.without_rules.items);
     sl_free(call->settings);
     sl_free(call->operands.items);
 }

@@ -10,6 +10,8 @@
         size_t count, capacity;                                                                    \
     }
 
+typedef SL_ARRAY(const char *) sl_words;
+
 /* Makes room for `wanted` items in all; false if memory ran out. `items` is the pointer's address.
  */
 bool sl_array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);

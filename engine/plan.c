@@ -15,6 +15,7 @@ void sl_plan_release(sl_plan *plan) {
         sl_free(stage->spent_slots.items);
     }
     sl_free(plan->stages.items);
+    sl_free(plan->fusions.items);
     sl_free(plan->near_misses.items);
     sl_graph_destroy(plan->graph);
     sl_free(plan);

@@ -34,6 +34,15 @@ typedef struct {
     const char *rule, *node, *reason;
 } sl_near_miss;
 
+/* One application of a fusion rule. A node that an earlier rule made has the name of the last node
+ * that it replaced. */
+typedef struct {
+    const char *rule;
+    const char *into; /* the node that it made, or NULL if the nodes vanished */
+    const char **nodes;
+    size_t node_count;
+} sl_fusion;
+
 typedef struct sl_plan {
     atomic_size_t references;
     sl_graph *graph; /* its name, inputs and outputs are the pipeline's; input i starts in slot i */
@@ -41,6 +50,7 @@ typedef struct sl_plan {
     int slot_count;
     int *output_slots; /* as the graph's outputs */
     int64_t part_rows; /* requests are cut into parts of this many rows; 0 if they never are */
+    SL_ARRAY(sl_fusion) fusions; /* in the order applied */
     SL_ARRAY(sl_near_miss) near_misses;
 } sl_plan;
 

@@ -3,12 +3,33 @@
 #include <math.h>
 #include <string.h>
 
+#include "engine/alloc.h"
+
 sl_node *sl_match_take(sl_match *m, const sl_value *value, const sl_op *op) {
     sl_node *node = value ? value->producer : NULL;
     if (!node || node->op != op) return NULL;
     for (int i = 0; i < m->count; i++)
         if (m->nodes[i] == node) return node;
     return m->count < SL_MOST_MATCHED ? (m->nodes[m->count++] = node) : NULL;
+}
+
+sl_node *sl_match_through(sl_match *m, const sl_value *value, const sl_op *op) {
+    sl_sweep *sweep = m->sweep;
+    sl_node *node = value ? value->producer : NULL;
+    if (!node || node->op != op) return NULL;
+    const int *key = &node->out[0]->id;
+    if (sl_map_get(&sweep->is_source, key, sizeof *key) ||
+        (sl_array_push(&sweep->sources, node) &&
+         sl_map_put(&sweep->is_source, key, sizeof *key, node)))
+        return node;
+    sweep->out_of_memory = true;
+    return NULL;
+}
+
+void *sl_match_alloc(sl_match *m, size_t count, size_t size) {
+    void *memory = sl_region_alloc(&m->sweep->region, count, size);
+    m->sweep->out_of_memory |= !memory;
+    return memory;
 }
 
 bool sl_value_scalar(const sl_value *value, double *out_number) {
@@ -48,7 +69,8 @@ sl_node *sl_match_create(sl_match *m, const sl_op *op, const sl_node *like,
     if (like && like->op == op)
         memcpy(node->attr, like->attr,
                (size_t)sl_attribute_count(op->attributes) * sizeof(sl_attr));
-    for (int i = 0; i < m->count; i++) node->ignores_padding &= m->nodes[i]->ignores_padding;
+    for (size_t i = 0; i < sl_match_size(m); i++)
+        node->ignores_padding &= sl_match_at(m, i)->ignores_padding;
     node->rule = m->rule->name;
     return node;
 }
@@ -59,46 +81,75 @@ static bool is_unread(const sl_node *node) {
     return true;
 }
 
-static void remove_matched(sl_match *m) {
+/* Takes the node out of the graph, but leaves it the names of its originals. */
+static void unlink_node(sl_graph *graph, sl_node *node) {
+    __typeof__(node->fused) fused = node->fused;
+    node->fused.items = NULL;
+    sl_graph_remove(graph, node);
+    node->fused = fused;
+}
+
+static bool is_removed(const sl_node *node) { return !node->out[0]->producer; }
+
+static void remove_unread(sl_match *m) {
     for (bool removed = true; removed;) {
         removed = false;
-        for (int i = 0; i < m->count; i++) {
-            if (!m->nodes[i]->out[0]->producer || !is_unread(m->nodes[i])) continue;
-            sl_graph_remove(m->graph, m->nodes[i]);
+        for (size_t i = 0; i < sl_match_size(m); i++) {
+            sl_node *node = sl_match_at(m, i);
+            if (is_removed(node) || !is_unread(node)) continue;
+            unlink_node(m->graph, node);
             removed = true;
         }
     }
 }
 
-/* Operands before their readers, as far as the order of taking tells. */
-static bool record_originals(sl_node *node, const sl_match *m) {
-    for (int i = m->count - 1; i >= 0; i--) {
-        const sl_node *old = m->nodes[i];
-        if (old->fused.count == 0 && !sl_array_push(&node->fused, old->name)) return false;
+/* The longest list moves over whole, so that a chain that grows node by node is never copied. */
+static bool inherit_originals(sl_node *heir, const sl_match *m) {
+    sl_node *longest = m->root;
+    for (size_t i = 0; i < sl_match_size(m); i++) {
+        sl_node *old = sl_match_at(m, i);
+        if (is_removed(old) && old->fused.count > longest->fused.count) longest = old;
+    }
+    if (longest->fused.count) {
+        heir->fused = longest->fused;
+        longest->fused.items = NULL;
+    }
+    for (size_t i = sl_match_size(m); i-- > 0;) {
+        const sl_node *old = sl_match_at(m, i);
+        if (!is_removed(old)) continue;
+        if (old->fused.count == 0 && !sl_array_push(&heir->fused, old->name)) return false;
         SL_EACH (name, old->fused) {
-            if (!sl_array_push(&node->fused, *name)) return false;
+            if (!sl_array_push(&heir->fused, *name)) return false;
         }
     }
     return true;
 }
 
+sl_code sl_match_bypass_all(sl_match *m, sl_value *const values[]) {
+    for (int i = 0; i < m->root->out_count; i++)
+        if (!sl_graph_replace(m->graph, m->root->out[i], values[i])) return sl_no_memory(m->st);
+    remove_unread(m);
+    bool recorded = !m->made || inherit_originals(m->made, m);
+    for (size_t i = 0; i < sl_match_size(m); i++) {
+        sl_node *old = sl_match_at(m, i);
+        if (!is_removed(old)) continue;
+        sl_free(old->fused.items);
+        memset(&old->fused, 0, sizeof old->fused);
+    }
+    return recorded ? SL_OK : sl_no_memory(m->st);
+}
+
+sl_code sl_match_bypass(sl_match *m, sl_value *value) { return sl_match_bypass_all(m, &value); }
+
 sl_code sl_match_replace(sl_match *m, sl_node *node) {
     if (!node) return sl_no_memory(m->st);
     SL_TRY(sl_graph_insert(m->graph, node, m->root, m->root->out_count, m->st));
-    if (!record_originals(node, m)) return sl_no_memory(m->st);
     for (int i = 0; i < m->root->out_count; i++) {
-        sl_value *old = m->root->out[i], *with = node->out[i];
+        const sl_tensor *old = &m->root->out[i]->tensor;
+        sl_tensor *with = &node->out[i]->tensor;
         /* The readers were planned with this spelling of the shape. */
-        if (!with->tensor.data)
-            with->tensor = sl_tensor_shaped(old->tensor.dtype, old->tensor.rank, old->tensor.shape);
-        if (!sl_graph_replace(m->graph, old, with)) return sl_no_memory(m->st);
+        if (!with->data) *with = sl_tensor_shaped(old->dtype, old->rank, old->shape);
     }
-    remove_matched(m);
-    return SL_OK;
-}
-
-sl_code sl_match_bypass(sl_match *m, sl_value *value) {
-    if (!sl_graph_replace(m->graph, m->root->out[0], value)) return sl_no_memory(m->st);
-    remove_matched(m);
-    return SL_OK;
+    m->made = node;
+    return sl_match_bypass_all(m, node->out);
 }

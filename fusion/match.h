@@ -2,31 +2,47 @@
  * under rules/, with a line in rules/table.c. */
 #pragma once
 
+#include "engine/map.h"
 #include "fusion/edit.h"
 
 enum { SL_MOST_MATCHED = 48 };
 
 typedef struct sl_rule sl_rule;
 
+/* What lasts for one walk over the graph's nodes, from first to last. */
+typedef struct {
+    sl_region region;            /* for notes that do not fit in an sl_match */
+    sl_map seen;                 /* for a rule that compares a node with those before it */
+    SL_ARRAY(sl_node *) sources; /* of the current match; see sl_match_through */
+    sl_map is_source;
+    bool out_of_memory; /* a pattern or guard that sets this fails the planning */
+} sl_sweep;
+
 typedef struct {
     sl_graph *graph;
+    sl_sweep *sweep;
     const sl_rule *rule;
     sl_node *root; /* the pattern's last node */
     /* The root's operands. Where their order is free, the pattern is tried in both. */
     sl_value *first, *second;
     sl_node *nodes[SL_MOST_MATCHED]; /* taken so far, the root first */
     int count;
+    sl_node *made; /* by sl_match_replace */
     sl_status *st;
 
     /* The rule's own notes, from its pattern to its guard and rewrite. */
     sl_node *node[4];
     sl_value *value[6];
     double real[2];
+    void *notes; /* from sl_match_alloc */
 } sl_match;
 
 struct sl_rule {
     const char *name;
     const sl_op *roots[6]; /* what the last node may be; none means any */
+    /* It only leaves fewer or plainer nodes. Such rules that stand together in the table share a
+     * walk, so that however deeply their patterns nest, one walk undoes them. */
+    bool simplifies;
     /* Takes the nodes before the root with sl_match_take. The matcher then checks that they are in
      * the root's group, and that nothing else reads the values between them. */
     bool (*pattern)(sl_match *m);
@@ -40,6 +56,10 @@ extern const sl_rule *const sl_rules[]; /* in the order tried; ends with NULL */
 
 /* The value's producer, which joins the match, if it is that operator; else NULL. */
 sl_node *sl_match_take(sl_match *m, const sl_value *value, const sl_op *op);
+/* The same for a node that others may read too: it stays if they do. There may be any number. */
+sl_node *sl_match_through(sl_match *m, const sl_value *value, const sl_op *op);
+/* Zeroed memory that lasts for the sweep. NULL fails the planning, whatever the pattern returns. */
+void *sl_match_alloc(sl_match *m, size_t count, size_t size);
 
 /* Whether the value is a constant of one number. */
 bool sl_value_scalar(const sl_value *value, double *out_number);
@@ -60,3 +80,15 @@ sl_node *sl_match_create(sl_match *m, const sl_op *op, const sl_node *like,
 sl_code sl_match_replace(sl_match *m, sl_node *node);
 /* Gives the root's readers a value that exists already, and removes the matched nodes. */
 sl_code sl_match_bypass(sl_match *m, sl_value *value);
+/* The same with a value for each of the root's outputs. */
+sl_code sl_match_bypass_all(sl_match *m, sl_value *const values[]);
+
+/* The taken nodes and then the sources: readers before their operands, as far as the order of
+ * matching tells. */
+static inline size_t sl_match_size(const sl_match *m) {
+    return (size_t)m->count + m->sweep->sources.count;
+}
+static inline sl_node *sl_match_at(const sl_match *m, size_t index) {
+    size_t taken = (size_t)m->count;
+    return index < taken ? m->nodes[index] : m->sweep->sources.items[index - taken];
+}

@@ -5,8 +5,8 @@
 
 /* Replaces shape arithmetic by constants, or by a `sizes` node for each use. */
 sl_code sl_settle_shapes(sl_graph *graph, sl_status *st);
-/* Applies the rules until none fits, and records the near misses. */
-sl_code sl_fuse(sl_plan *plan, sl_status *st);
+/* Applies the rules until none fits, and records the fusions and the near misses. */
+sl_code sl_fuse(sl_plan *plan, const sl_words *without_rules, sl_status *st);
 /* Puts a `pad` node wherever a ragged value meets a port that cannot take it. */
 sl_code sl_insert_padding(sl_graph *graph, sl_status *st);
 /* Fills plan->stages with their names, spans and slots, and their groups' settings. */

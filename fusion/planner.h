@@ -5,12 +5,16 @@
 
 typedef struct {
     bool no_fuse;
-    bool stage_per_node; /* and no fusion */
+    bool stage_per_node;    /* and no fusion */
+    sl_words without_rules; /* the names of rules to leave out; borrowed */
     /* The device for a group, or for nodes outside any if that is NULL. */
     sl_code (*find_device)(void *context, const sl_group *group, const sl_device **out_device,
                            sl_status *st);
     void *context;
 } sl_planner_settings;
+
+/* Fails, with the nearest spelling, unless a fusion rule has that name. */
+sl_code sl_rule_check_name(const char *name, sl_status *st);
 
 /* Takes the graph, even if it fails: it rewrites it, and frees weights once they are packed. */
 sl_code sl_plan_create(sl_graph *graph, const sl_planner_settings *settings, sl_plan **out_plan,

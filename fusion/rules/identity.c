@@ -15,6 +15,7 @@ const sl_rule sl_rule_identity = {
     .name = "identity",
     .roots = {&sl_op_identity, &sl_op_cast, &sl_op_cast_like, &sl_op_reshape, &sl_op_flatten,
               &sl_op_expand},
+    .simplifies = true,
     .pattern = pattern,
     .rewrite = rewrite,
 };
