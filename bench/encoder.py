@@ -4,12 +4,10 @@ The report goes to standard output as Markdown, and progress to standard error.
 """
 
 import argparse
-import json
 import os
 import random
 import re
 import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -22,13 +20,14 @@ from typing import Any
 
 import numpy as np
 import report
+import runs
 import serving
 from encoder_model import Model
 from encoder_peers import ONNX_RUNTIME, OPENVINO, Setting, take_turn
 from report import spread
+from runs import BUILD, cores, count, progress
 from serving import Failure, Vectors
 
-BUILD = Path(__file__).resolve().parent.parent / "build"
 TOLERANCE = 1e-4  # on an element of a unit vector
 BATCHES = (1, 8, 32)
 SLUICE, SERVED, ALONE = "Sluice", f"{ONNX_RUNTIME} as served", f"{ONNX_RUNTIME}, one at a time"
@@ -60,18 +59,10 @@ class Results:
         return float(np.abs(self.embeddings[name] - self.embeddings[SERVED]).max())
 
 
-def progress(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
-
-
 def load(job: Job, port: int, concurrency: int) -> Any:
-    command = [str(job.binary), "bench", "--json", f"--connect=127.0.0.1:{port}"]
-    command += [f"--input=text={job.lines}", f"--concurrency={concurrency}"]
-    command += [f"--seconds={job.seconds}", f"--warmup={min(job.seconds, 1)}"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode != 0:
-        raise Failure(f"sluice bench failed:\n{done.stderr.strip()}")
-    return json.loads(done.stdout)
+    flags = [f"--connect=127.0.0.1:{port}", f"--input=text={job.lines}"]
+    flags += [f"--concurrency={concurrency}", f"--seconds={job.seconds}"]
+    return runs.bench(job.binary, *flags, f"--warmup={min(job.seconds, 1)}")
 
 
 def cpu_seconds(pid: int) -> float:
@@ -189,24 +180,6 @@ def details_table(job: Job, results: Results) -> str:
     return report.table(["", SLUICE, "Compared with"], rows)
 
 
-def count(word: str) -> int:
-    if int(word) < 1:
-        raise argparse.ArgumentTypeError(f"expected at least 1, not {word}")
-    return int(word)
-
-
-def cores(word: str) -> set[int]:
-    allowed = os.sched_getaffinity(0)
-    chosen: set[int] = set()
-    for part in word.split(","):
-        first, dash, last = part.partition("-")
-        span = range(int(first), int(last if dash else first) + 1)
-        if not span or not all(core in allowed for core in span):
-            raise argparse.ArgumentTypeError(f"expected cores among {sorted(allowed)}, not {part}")
-        chosen.update(span)
-    return chosen
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run encoder", description=__doc__)
     add = parser.add_argument
@@ -226,9 +199,7 @@ def main() -> None:
     options = parse_options()
     if options.cores:
         os.sched_setaffinity(0, options.cores)  # every contestant and client inherits it
-    binary = options.sluice.resolve()
-    if not binary.is_file() or not os.access(binary, os.X_OK):
-        raise Failure(f"--sluice: {binary} is not a program", 2)
+    binary = runs.program(options.sluice)
     every = serving.read_texts(options.texts)
     texts = random.Random(options.seed).sample(every, min(options.sample, len(every)))
     model = Model(Path(serving.fetch(binary, options.model)).resolve())

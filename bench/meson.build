@@ -1,4 +1,4 @@
-# Built on request: ninja -C build bench/gemm bench/fma
-foreach name : ['fma', 'gemm']
+# Built on request: ninja -C build bench/gemm bench/fma bench/plain
+foreach name : ['fma', 'gemm', 'plain']
   executable(name, name + '.c', 'peak.c', dependencies: core, build_by_default: false)
 endforeach

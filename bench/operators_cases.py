@@ -1,0 +1,112 @@
+"""The cases of the operator benchmark."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+Arrays = dict[str, NDArray[Any]]
+Shape = tuple[int, ...]
+Fill = Callable[[np.random.Generator, Shape], NDArray[Any]]
+
+
+def normal(random: np.random.Generator, shape: Shape) -> NDArray[Any]:
+    return random.standard_normal(shape, np.float32)
+
+
+def ascending(random: np.random.Generator, shape: Shape) -> NDArray[Any]:
+    return np.sort(normal(random, shape))
+
+
+def equal(_: np.random.Generator, shape: Shape) -> NDArray[Any]:
+    return np.ones(shape, np.float32)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    inputs: dict[str, Shape]
+    nodes: Sequence[onnx.NodeProto]  # the last one gives the outputs
+    target: float | None = None  # times as fast as ONNX Runtime
+    fill: Fill = normal
+
+    def arrays(self) -> Arrays:
+        random = np.random.default_rng(0)
+        return {name: self.fill(random, shape) for name, shape in self.inputs.items()}
+
+    def write(self, folder: Path) -> Path:
+        inputs = [
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+            for name, shape in self.inputs.items()
+        ]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in self.nodes[-1].output]
+        graph = helper.make_graph(self.nodes, "case", inputs, outputs)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
+        onnx.save(model, folder / "case.onnx")
+        return folder / "case.onnx"
+
+
+def node(op: str, inputs: str, outputs: str, **attributes: Any) -> onnx.NodeProto:
+    return helper.make_node(op, inputs.split(), outputs.split(), **attributes)
+
+
+def best(k: int, among: str) -> list[onnx.NodeProto]:
+    count = node("Constant", "", "k", value=numpy_helper.from_array(np.array([k], np.int64)))
+    return [count, node("TopK", f"{among} k", "values indices")]
+
+
+def softmax(shape: Shape) -> Case:
+    return Case(f"softmax {list(shape)}", {"x": shape}, [node("Softmax", "x", "y")], 1.2)
+
+
+def top_k(shape: Shape, k: int, fill: Fill) -> Case:
+    name = f"top_k {list(shape)} k={k}"
+    if fill is normal:
+        return Case(name, {"x": shape}, best(k, "x"), 4)
+    return Case(f"{name}, {fill.__name__} input", {"x": shape}, best(k, "x"), fill=fill)
+
+
+LOGITS = (128, 30522)
+HEADS = (32, 128, 12, 32)
+CASES = [
+    softmax((1536, 128)),
+    softmax(LOGITS),
+    *(top_k(LOGITS, 5, fill) for fill in (normal, ascending, equal)),
+    *(top_k((1, 1_000_000), 100, fill) for fill in (normal, ascending, equal)),
+    Case(
+        f"softmax then top_k {list(LOGITS)} k=5",
+        {"x": LOGITS},
+        [node("Softmax", "x", "odds"), *best(5, "odds")],
+        3,
+    ),
+    Case(
+        "split (axis 2, 4 parts) then concat (axis 0) [512, 50, 128]",
+        {"x": (512, 50, 128)},
+        [
+            node("Split", "x", "a b c d", axis=2, num_outputs=4),
+            node("Concat", "a b c d", "y", axis=0),
+        ],
+        1.8,
+    ),
+    Case(
+        f"transposes then matmul, Q·Kᵀ from two {list(HEADS)}",
+        {"q": HEADS, "k": HEADS},
+        [
+            node("Transpose", "q", "queries", perm=[0, 2, 1, 3]),
+            node("Transpose", "k", "keys", perm=[0, 2, 3, 1]),
+            node("MatMul", "queries keys", "y"),
+        ],
+        1.5,
+    ),
+    Case(
+        "transpose then mul [1024, 1024]",
+        {"a": (1024, 1024), "b": (1024, 1024)},
+        [node("Transpose", "a", "turned", perm=[1, 0]), node("Mul", "turned b", "y")],
+        2,
+    ),
+]
