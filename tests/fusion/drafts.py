@@ -71,6 +71,7 @@ class Draft:
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.onnx = self.chance(0.25)
         self.coarse = self.chance(0.5)  # quarters, which give ties and exact arithmetic
+        self.spares_rows = self.chance(0.6)  # so that requests can share batches
         self.large_share = self.pick(0, 0, 0.1, 0.1, 0.6)
         rows = [self.pick(0, 1, 1), 2, self.pick(3, 4, 5), self.pick(1, 6, 7, 19)]
         self.random.shuffle(rows)

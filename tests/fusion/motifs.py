@@ -24,8 +24,8 @@ def spelt(g, axis, rank):
 
 
 def any_axis(g, x, last=0.0):
-    need(x.rank)
-    return spelt(g, x.rank - 1 if g.chance(last) else g.pick(*range(x.rank)), x.rank)
+    axes = [i for i, n in enumerate(x.shape) if not (g.spares_rows and n == g.rows)]
+    return spelt(g, g.pick(*(axes[-1:] if g.chance(last) else axes)), x.rank)
 
 
 def fixed_axis(g, x):
@@ -61,19 +61,25 @@ def unary(g, x):
     return g.apply(g.pick("neg", "abs", "relu", *smooth), x)
 
 
-def binary(g, x, op=None, shape=None):
+def activation(g, x):
+    if x.dtype in FLOATS and g.chance(0.8):
+        return g.apply(g.pick("relu", "gelu", "tanh", "sigmoid"), x)
+    return unary(g, x)
+
+
+def binary(g, x, op=None, shape=None, constant=None):
     need(x.dtype in NUMBERS)
     op = op or g.pick("add", "add", "sub", "mul", "mul", "div")
     shape = broadcastable(g, x.shape) if shape is None else shape
     if op == "div" and g.chance(0.8):
-        return g.apply(op, x, operand(g, x.dtype, shape, span=(1, 8)))
-    return either_way(g, op, x, operand(g, x.dtype, shape))
+        return g.apply(op, x, operand(g, x.dtype, shape, (1, 8), constant))
+    return either_way(g, op, x, operand(g, x.dtype, shape, constant=constant))
 
 
 def scale(g, x):
     need(x.dtype in NUMBERS)
     if g.onnx or g.chance(0.3):
-        return binary(g, x, g.pick("mul", "div"), [])
+        return binary(g, x, g.pick("mul", "div"), [], constant=True)
     factors = (0.125, 0.3, -1.5, 1, 20, 0) if x.dtype in FLOATS else (1, 2, -3, 0.5)
     settings = {"factor": g.pick(*factors), "bias": g.pick(0, 0, 1, 3)}
     return g.apply("scale", x, **settings, bias_after=g.chance(0.6))
@@ -83,6 +89,12 @@ def cast(g, x):
     need(x.dtype in NUMBERS)
     to = g.pick(x.dtype, "float32", g.pick(*(FLOATS if x.dtype in FLOATS else NUMBERS)))
     return g.apply("cast", x, to=to)
+
+
+def bias(g, x):
+    if g.chance(0.25):
+        return binary(g, x, g.pick("add", "sub", "mul"))
+    return binary(g, x, "add", x.shape[-1:], constant=True)
 
 
 def chain(g, x):
@@ -129,9 +141,10 @@ def layer_norm(g, x):
     need(x.dtype in FLOATS)
     axis = any_axis(g, x, last=0.6)
     shape = [n if is_fixed(n) else 1 for n in x.shape[axis:]]
-    weights = [g.source(x.dtype, shape) for _ in range(g.pick(1, 2))]
-    y = g.apply("layer_norm", x, *weights, axis=axis, epsilon=g.pick(1e-5, 0.25))
-    return binary(g, y, "add") if g.chance(0.5) else y
+    weights = [g.source(x.dtype, shape) for _ in range(g.pick(1, 1, 2))]
+    epsilon = g.pick(2**-17, 0.25)  # the same number in ONNX, whose attributes are float32
+    y = g.apply("layer_norm", x, *weights, axis=axis, epsilon=epsilon)
+    return bias(g, y) if g.chance(0.7) else y
 
 
 def transpose(g, x):
@@ -190,16 +203,11 @@ def product(g, x):
 def dense(g, x):
     """A product, then some of bias, scale, activation and residual, not always in that order."""
     need(x.dtype in NUMBERS and x.rank)
-    if g.chance(0.7):
+    if g.chance(0.7) and is_fixed(x.shape[-1]):
         y = g.apply("matmul", x, operand(g, x.dtype, [x.shape[-1], g.size()], constant=True))
     else:
         y = product(g, x)
-    steps = [
-        lambda g, y: binary(g, y, g.pick("add", "add", "add", "sub", "mul"), y.shape[-1:]),
-        scale,
-        unary,
-        lambda g, y: binary(g, y, "add", y.shape),
-    ]
+    steps = [bias, scale, activation, lambda g, y: binary(g, y, "add", y.shape)]
     if g.chance(0.3):
         g.random.shuffle(steps)
     for step in steps:
@@ -350,16 +358,16 @@ def reshape(g, x):
 MOTIFS = {
     chain: 3,
     cast: 1,
-    spelt_gelu: 0.4,
+    spelt_gelu: 0.7,
     softmax: 1,
     top_k: 1,
     softmax_top_k: 2,
-    layer_norm: 1,
+    layer_norm: 1.5,
     transpose: 1,
     transposes: 1.5,
     transpose_mul: 2,
     product: 3,
-    dense: 3,
+    dense: 4,
     lambda g, x: g.pick(*split(g, x)): 0.5,
     split_concat: 4,
     heads: 1,
@@ -376,7 +384,7 @@ def first_input(g):
     others = (*NUMBERS, "bool", "string", *(() if g.onnx else ("bytes",)))
     dtype = "float32" if g.chance(0.6) else g.pick(*others)
     while True:
-        shape = [g.size() for _ in range(g.pick(1, 2, 2, 2, 3, 3, 4))]
+        shape = [g.size() for _ in range(g.pick(1, 2, 2, 2, 3, 3, 3, 4))]
         if g.chance(0.85):
             shape[0] = g.rows
         if len(shape) > 2 and g.chance(0.25):
@@ -389,14 +397,15 @@ def draw(seed):
     g = Draft(seed)
     x = first_input(g)
     g.values.append(x)
-    wanted = g.pick(2, 4, 8, 12, 20)
+    wanted = g.pick(3, 6, 10, 16, 24)
     while len(g.nodes) < wanted:
         (motif,) = g.random.choices(list(MOTIFS), list(MOTIFS.values()))
         # What a motif had added before it turned out not to fit stays in the graph.
         with contextlib.suppress(Unfit):
-            x = motif(g, x if g.chance(0.75) else g.pick(*g.values))
+            y = motif(g, x if g.chance(0.75) else g.pick(*g.values))
+            x = y if 0 not in y.shape or g.chance(0.3) else x
     made = [value for node in g.nodes for value in node.outputs]
-    tapped = g.pick(0, 0, 0.1, 0.3)
+    tapped = g.pick(0, 0, 0.05, 0.25)
     g.outputs = [v for v in made if g.chance(tapped if v.readers else 0.85)] or made[-1:]
     if not g.onnx and g.chance(0.1):
         g.outputs.append(g.pick(*g.outputs, *g.inputs, *g.constants))
