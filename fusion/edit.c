@@ -21,6 +21,23 @@ bool sl_node_set_integers(sl_graph *graph, sl_node *node, const char *name, cons
     return attr->integers != NULL;
 }
 
+bool sl_spell_shape(const sl_graph *graph, const sl_tensor *x, const sl_tensor *y,
+                    int64_t out_shape[]) {
+    if (x->rank == SL_UNKNOWN_RANK || y->rank == SL_UNKNOWN_RANK ||
+        sl_dim_product(graph->symbols, x->shape, x->rank) !=
+            sl_dim_product(graph->symbols, y->shape, y->rank))
+        return false;
+    int open = 0;
+    for (int axis = 0; axis < y->rank; axis++) {
+        sl_dim size = y->shape[axis];
+        if (size == 0) return false;
+        bool kept = axis < x->rank && x->shape[axis] == size;
+        out_shape[axis] = sl_dim_known(graph->symbols, size) ? size : kept ? 0 : -1;
+        open += out_shape[axis] == -1;
+    }
+    return open <= 1;
+}
+
 bool sl_node_is_glue(const sl_node *node) {
     return node->op == &sl_op_pad || node->op == &sl_op_sizes;
 }

@@ -9,5 +9,9 @@ sl_node *sl_node_create_like(sl_graph *graph, const sl_node *like, const sl_op *
 /* Sets a list attribute to a copy of the values; false if memory ran out. */
 bool sl_node_set_integers(sl_graph *graph, sl_node *node, const char *name, const int64_t values[],
                           int count);
+/* Writes y's shape as a reshape of x takes it: numbers, 0 for "as before" and one -1 for "the
+ * rest". False if that cannot say it. */
+bool sl_spell_shape(const sl_graph *graph, const sl_tensor *x, const sl_tensor *y,
+                    int64_t out_shape[]);
 /* A node that the planner adds for one reader, and that stays in that reader's stage. */
 bool sl_node_is_glue(const sl_node *node);

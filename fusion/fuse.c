@@ -111,7 +111,9 @@ static sl_code walk(sl_plan *plan, visitor *visit, const sl_rule *const rules[],
         if (sweep.out_of_memory) code = sl_no_memory(st);
     }
     sl_region_deinit(&sweep.region);
-    sl_map_deinit(&sweep.seen);
+    sl_map_deinit(&sweep.by_node);
+    sl_map_deinit(&sweep.by_key);
+    sl_map_deinit(&sweep.by_contents);
     sl_map_deinit(&sweep.is_source);
     sl_free(sweep.sources.items);
     return code;

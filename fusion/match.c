@@ -32,6 +32,17 @@ void *sl_match_alloc(sl_match *m, size_t count, size_t size) {
     return memory;
 }
 
+void *sl_match_remember(sl_match *m, sl_map *map, const void *key, size_t key_size, void *value) {
+    if (value && sl_map_put(map, key, key_size, value)) return value;
+    m->sweep->out_of_memory = true;
+    return NULL;
+}
+
+bool sl_value_is_plain(const sl_value *value) {
+    return value->tensor.rank != SL_UNKNOWN_RANK && value->tensor.layout != SL_RAGGED &&
+           !value->symbolic;
+}
+
 bool sl_value_scalar(const sl_value *value, double *out_number) {
     if (!sl_value_constant(value) || sl_tensor_count(&value->tensor) != 1 ||
         !sl_dtype_in(value->tensor.dtype, SL_NUMBERS))

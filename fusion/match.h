@@ -11,8 +11,10 @@ typedef struct sl_rule sl_rule;
 
 /* What lasts for one walk over the graph's nodes, from first to last. */
 typedef struct {
-    sl_region region;            /* for notes that do not fit in an sl_match */
-    sl_map seen;                 /* for a rule that compares a node with those before it */
+    sl_region region; /* for notes that do not fit in an sl_match */
+    /* For rules to remember what they met: under a first output's id, under a description of a
+     * node, and under bytes that the graph holds. */
+    sl_map by_node, by_key, by_contents;
     SL_ARRAY(sl_node *) sources; /* of the current match; see sl_match_through */
     sl_map is_source;
     bool out_of_memory; /* a pattern or guard that sets this fails the planning */
@@ -60,7 +62,11 @@ sl_node *sl_match_take(sl_match *m, const sl_value *value, const sl_op *op);
 sl_node *sl_match_through(sl_match *m, const sl_value *value, const sl_op *op);
 /* Zeroed memory that lasts for the sweep. NULL fails the planning, whatever the pattern returns. */
 void *sl_match_alloc(sl_match *m, size_t count, size_t size);
+/* Puts an entry in one of the sweep's maps and returns the value. NULL fails as above. */
+void *sl_match_remember(sl_match *m, sl_map *map, const void *key, size_t key_size, void *value);
 
+/* Whether any node may be given the value: its rank is known, and no glue stands before it. */
+bool sl_value_is_plain(const sl_value *value);
 /* Whether the value is a constant of one number. */
 bool sl_value_scalar(const sl_value *value, double *out_number);
 /* Whether that number is `wanted`, to the digits that exporters write. */

@@ -61,22 +61,11 @@ static sl_code respell(sl_graph *graph, const sl_map *sources, sl_node *reader, 
     return SL_OK;
 }
 
-/* Most reshapes can be written with numbers, 0 for "as before" and one -1 for "the rest". */
+/* Most reshapes can be written with constants. */
 static sl_code fix_reshape(sl_graph *graph, sl_node *node, sl_status *st) {
     const sl_tensor *x = &node->in[0]->tensor, *y = &node->out[0]->tensor;
     int64_t shape[SL_MAX_RANK];
-    int open = 0;
-    if (x->rank == SL_UNKNOWN_RANK || y->rank == SL_UNKNOWN_RANK ||
-        sl_dim_product(graph->symbols, x->shape, x->rank) !=
-            sl_dim_product(graph->symbols, y->shape, y->rank))
-        return SL_OK;
-    for (int axis = 0; axis < y->rank; axis++) {
-        if (y->shape[axis] == 0) return SL_OK;
-        bool kept = axis < x->rank && x->shape[axis] == y->shape[axis];
-        shape[axis] = sl_dim_known(graph->symbols, y->shape[axis]) ? y->shape[axis] : kept ? 0 : -1;
-        open += shape[axis] == -1;
-    }
-    if (open > 1) return SL_OK;
+    if (!sl_spell_shape(graph, x, y, shape)) return SL_OK;
     sl_value *fixed = sl_graph_integers(graph, node->in[1]->name, shape, y->rank);
     if (!fixed || !sl_node_connect(node, 1, fixed)) return sl_no_memory(st);
     sl_node_attr(node, "allowzero")->integer = 0;

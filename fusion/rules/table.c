@@ -2,10 +2,16 @@
 
 /* Rules that recognise a layer come before those that would take its nodes one by one. */
 #define RULES(X)                                                                                   \
+    X(duplicate)                                                                                   \
     X(identity)                                                                                    \
+    X(transposes)                                                                                  \
+    X(unsqueeze_concat)                                                                            \
+    X(reshapes)                                                                                    \
+    X(rejoin)                                                                                      \
     X(layer_norm)                                                                                  \
     X(layer_norm_bias)                                                                             \
     X(gelu)                                                                                        \
+    X(split_concat)                                                                                \
     X(linear_bias)                                                                                 \
     X(linear_activation)                                                                           \
     X(linear_residual)

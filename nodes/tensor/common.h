@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nodes/tensor/ops.h"
+#include "nodes/tensor/shapes.h"
 
 /* Rows of port tables. */
 #define SL_DATA_PORT(port)                                                                         \

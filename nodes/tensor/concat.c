@@ -15,29 +15,37 @@ static sl_code joined_axis(const sl_call *call, int *out_axis) {
     return sl_call_axis(call, call->attr[0].integer, rank, out_axis);
 }
 
+void sl_insert_axis(sl_tensor *tensor, int axis) {
+    for (int a = tensor->rank++; a > axis; a--) {
+        tensor->shape[a] = tensor->shape[a - 1];
+        tensor->strides[a] = tensor->strides[a - 1];
+    }
+    tensor->shape[axis] = 1;
+}
+
 /* An input with the axes of the result. */
 static sl_tensor piece_of(const sl_call *call, int input, int axis) {
     sl_tensor piece = *call->in[input];
-    if (!added_axes(call)) return piece;
-    for (int a = piece.rank++; a > axis; a--) {
-        piece.shape[a] = piece.shape[a - 1];
-        piece.strides[a] = piece.strides[a - 1];
-    }
-    piece.shape[axis] = 1;
+    if (added_axes(call)) sl_insert_axis(&piece, axis);
     return piece;
 }
 
-/* Grows `whole` by a piece of its rank; false if their other axes differ. */
-static bool join(sl_symbols *symbols, sl_tensor *whole, sl_tensor piece, int axis) {
+bool sl_join_shapes(sl_symbols *symbols, sl_tensor *whole, const sl_tensor *piece, int axis) {
     for (int a = 0; a < whole->rank; a++) {
         if (a == axis)
-            whole->shape[a] = sl_dim_add(symbols, whole->shape[a], piece.shape[a]);
-        else if (sl_dim_differ(symbols, whole->shape[a], piece.shape[a]))
+            whole->shape[a] = sl_dim_add(symbols, whole->shape[a], piece->shape[a]);
+        else if (sl_dim_differ(symbols, whole->shape[a], piece->shape[a]))
             return false;
-        else if (sl_dim_known(symbols, piece.shape[a]))
-            whole->shape[a] = piece.shape[a];
+        else if (sl_dim_known(symbols, piece->shape[a]))
+            whole->shape[a] = piece->shape[a];
     }
     return true;
+}
+
+static bool join(const sl_call *call, sl_tensor *whole, int input, int axis) {
+    if (call->in[input]->rank != call->in[0]->rank) return false;
+    sl_tensor piece = piece_of(call, input, axis);
+    return sl_join_shapes(call->symbols, whole, &piece, axis);
 }
 
 static sl_code reshape(sl_call *call) {
@@ -45,8 +53,7 @@ static sl_code reshape(sl_call *call) {
     SL_TRY(joined_axis(call, &axis));
     sl_tensor whole = piece_of(call, 0, axis);
     for (int i = 1; i < call->in_count; i++)
-        if (call->in[i]->rank != call->in[0]->rank ||
-            !join(call->symbols, &whole, piece_of(call, i, axis), axis))
+        if (!join(call, &whole, i, axis))
             return sl_fail(call->st, SL_INVALID_INPUT,
                            "input %d has shape %s and input 0 has %s; expected equal shapes%s", i,
                            sl_shape_text(call->symbols, call->in[i]).text,

@@ -32,5 +32,7 @@ extern const sl_op sl_op_range;             /* (start, limit, delta) */
 
 /* Symbolic dimensions as a tensor, worked out from the shapes of its operands. */
 extern const sl_op sl_op_sizes; /* (witness...; dims, shape, symbols, axes) */
+/* Cutting and joining in one pass; see regroup.h. */
+extern const sl_op sl_op_regroup; /* (x, [constant...]; ...) */
 
 extern const sl_op *const sl_tensor_ops[]; /* ends with NULL */

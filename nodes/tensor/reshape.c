@@ -14,15 +14,18 @@ static bool carries(sl_symbols *symbols, sl_dim from, sl_dim to) {
            sl_dim_divides(symbols, to, from);
 }
 
-static int map_axis(const sl_call *call, int input, int axis) {
-    if (input != 0) return SL_AXIS_MIXED;
-    const sl_tensor *x = call->in[0], *y = call->out[0];
-    sl_dim before = sl_dim_product(call->symbols, x->shape, axis);
+int sl_reshaped_axis(sl_symbols *symbols, const sl_tensor *x, const sl_tensor *y, int axis) {
+    sl_dim before = sl_dim_product(symbols, x->shape, axis);
     for (int a = 0; a < y->rank; a++)
-        if (sl_dim_product(call->symbols, y->shape, a) == before &&
-            carries(call->symbols, x->shape[axis], y->shape[a]))
+        if (sl_dim_product(symbols, y->shape, a) == before &&
+            carries(symbols, x->shape[axis], y->shape[a]))
             return a;
     return SL_AXIS_MIXED;
+}
+
+static int map_axis(const sl_call *call, int input, int axis) {
+    if (input != 0) return SL_AXIS_MIXED;
+    return sl_reshaped_axis(call->symbols, call->in[0], call->out[0], axis);
 }
 
 /* From the innermost axis out, cuts the new axes from stretches of the input that have one stride.

@@ -15,17 +15,6 @@ static const sl_attribute attributes[] = {
     {0},
 };
 
-/* What is taken from one axis of the input. */
-typedef struct {
-    sl_dim first, step, count;
-} cut;
-
-typedef struct {
-    bool known; /* false where the axes are symbolic; the rest then means nothing */
-    cut cuts[SL_MAX_RANK];
-    unsigned dropped;
-} slicing;
-
 /* Makes a bound count from the start of an axis of `size`, and keeps it within low..high. */
 static sl_dim place(sl_symbols *symbols, sl_dim bound, sl_dim size, sl_dim low, sl_dim high) {
     if (sl_dim_known(symbols, bound) && !sl_dim_known(symbols, size)) {
@@ -42,16 +31,16 @@ static sl_dim place(sl_symbols *symbols, sl_dim bound, sl_dim size, sl_dim low, 
     return sl_dim_min(symbols, sl_dim_max(symbols, bound, low), high);
 }
 
-static cut cut_axis(sl_symbols *symbols, sl_dim size, sl_dim start, sl_dim end, sl_dim step) {
-    if (!sl_dim_known(symbols, step)) return (cut){0, step, sl_dim_fresh(symbols, "slice")};
+static sl_cut cut_axis(sl_symbols *symbols, sl_dim size, sl_dim start, sl_dim end, sl_dim step) {
+    if (!sl_dim_known(symbols, step)) return (sl_cut){0, step, sl_dim_fresh(symbols, "slice")};
     if (step > 0) {
         sl_dim first = place(symbols, start, size, 0, size);
         sl_dim span = sl_dim_sub(symbols, place(symbols, end, size, 0, size), first);
-        return (cut){first, step, sl_step_count(symbols, span, step)};
+        return (sl_cut){first, step, sl_step_count(symbols, span, step)};
     }
     sl_dim last = sl_dim_sub(symbols, size, 1), first = place(symbols, start, size, 0, last);
     sl_dim span = sl_dim_sub(symbols, first, place(symbols, end, size, -1, last));
-    return (cut){first, step, sl_step_count(symbols, span, -SL_MAX(step, -INT64_MAX))};
+    return (sl_cut){first, step, sl_step_count(symbols, span, -SL_MAX(step, -INT64_MAX))};
 }
 
 /* Reads the parameters, by port, and fills in those that are left out. */
@@ -68,15 +57,15 @@ static sl_code read_lists(const sl_call *call, sl_list lists[PORTS]) {
     return SL_OK;
 }
 
-static sl_code resolve(const sl_call *call, slicing *out) {
+sl_code sl_slice_resolve(const sl_call *call, sl_slicing *out) {
     const sl_tensor *x = call->in[X];
     sl_list lists[PORTS], *axes = &lists[AXES];
     SL_TRY(read_lists(call, lists));
-    *out = (slicing){.known = sl_list_known(call, axes)};
+    *out = (sl_slicing){.known = sl_list_known(call, axes)};
     if (!out->known) return SL_OK;
     unsigned sliced;
     SL_TRY(sl_resolve_axes(call, "axes", axes->at, axes->count, x->rank, axes->at, &sliced));
-    for (int a = 0; a < x->rank; a++) out->cuts[a] = (cut){0, 1, x->shape[a]};
+    for (int a = 0; a < x->rank; a++) out->cuts[a] = (sl_cut){0, 1, x->shape[a]};
     for (int i = 0; i < axes->count; i++) {
         if (lists[STEPS].at[i] == 0)
             return sl_fail(call->st, SL_INVALID_INPUT, "'steps' holds 0; a step must move");
@@ -92,8 +81,8 @@ static sl_code resolve(const sl_call *call, slicing *out) {
 }
 
 static sl_code reshape(sl_call *call) {
-    slicing s;
-    SL_TRY(resolve(call, &s));
+    sl_slicing s;
+    SL_TRY(sl_slice_resolve(call, &s));
     if (!s.known) return sl_leave_rank_unknown(call);
     sl_tensor y = *call->in[X];
     for (int a = 0; a < y.rank; a++) y.shape[a] = s.cuts[a].count;
@@ -102,17 +91,17 @@ static sl_code reshape(sl_call *call) {
 }
 
 static int map_axis(const sl_call *call, int input, int axis) {
-    slicing s;
-    if (input != X || resolve(call, &s) != SL_OK || !s.known) return SL_AXIS_MIXED;
-    const cut *c = &s.cuts[axis];
+    sl_slicing s;
+    if (input != X || sl_slice_resolve(call, &s) != SL_OK || !s.known) return SL_AXIS_MIXED;
+    const sl_cut *c = &s.cuts[axis];
     if (c->step != 1 || c->count != call->in[X]->shape[axis] || s.dropped >> axis & 1)
         return SL_AXIS_MIXED;
     return axis - __builtin_popcount(s.dropped & ((1u << axis) - 1));
 }
 
 static bool view(sl_call *call) {
-    slicing s;
-    if (resolve(call, &s) != SL_OK) return false;
+    sl_slicing s;
+    if (sl_slice_resolve(call, &s) != SL_OK) return false;
     sl_tensor y = *call->in[X];
     for (int a = 0; a < y.rank; a++) {
         y = sl_narrow(&y, a, s.cuts[a].first, s.cuts[a].count);

@@ -61,19 +61,27 @@ static sl_code cut_by_sizes(sl_call *call, int axis) {
                    whole);
 }
 
-static sl_code cut_evenly(sl_call *call, int axis) {
+sl_code sl_split_evenly(const sl_call *call, int axis, int parts, bool round_up, sl_dim *out_size,
+                        sl_dim *out_last) {
     sl_symbols *symbols = call->symbols;
-    int parts = call->out_count;
     sl_dim whole = call->in[X]->shape[axis];
-    sl_dim size = call->attr[PARTS].given ? sl_step_count(symbols, whole, parts)
-                                          : sl_dim_div(symbols, whole, parts);
-    sl_dim last = call->attr[PARTS].given
-                      ? sl_dim_sub(symbols, whole, sl_dim_mul(symbols, size, parts - 1))
-                      : size;
+    sl_dim size =
+        round_up ? sl_step_count(symbols, whole, parts) : sl_dim_div(symbols, whole, parts);
+    sl_dim last =
+        round_up ? sl_dim_sub(symbols, whole, sl_dim_mul(symbols, size, parts - 1)) : size;
+    *out_size = size;
+    *out_last = last;
     if (sl_dim_known(symbols, whole) && (last < 0 || size * (parts - 1) + last != whole))
         return sl_fail(call->st, SL_INVALID_INPUT,
                        "cannot cut axis %d of size %" PRId64 " into %d equal parts; give 'sizes'",
                        axis, whole, parts);
+    return SL_OK;
+}
+
+static sl_code cut_evenly(sl_call *call, int axis) {
+    int parts = call->out_count;
+    sl_dim size, last;
+    SL_TRY(sl_split_evenly(call, axis, parts, call->attr[PARTS].given, &size, &last));
     for (int i = 0; i < parts; i++) call->out[i]->shape[axis] = i + 1 < parts ? size : last;
     return SL_OK;
 }

@@ -5,11 +5,12 @@ static const sl_attribute attributes[] = {
     {0},
 };
 
-/* The input's axis that becomes `axis`. */
-static int source_axis(const sl_call *call, int axis) {
-    const sl_attr *perm = &call->attr[0];
-    int rank = call->in[0]->rank;
+int sl_transpose_source(const sl_attr *perm, int rank, int axis) {
     return perm->given ? (int)(perm->integers[axis] + rank) % rank : rank - 1 - axis;
+}
+
+static int source_axis(const sl_call *call, int axis) {
+    return sl_transpose_source(&call->attr[0], call->in[0]->rank, axis);
 }
 
 static sl_code reshape(sl_call *call) {
