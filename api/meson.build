@@ -5,4 +5,5 @@ sources += files(
   'report_dot.c',
   'report_fusion.c',
   'report_text.c',
+  'report_tuning.c',
 )

@@ -4,6 +4,7 @@
 #include "api/target.h"
 #include "devices/devices.h"
 #include "fusion/planner.h"
+#include "kernels/nn/gemm_tuning.h"
 
 static sl_code find_device(void *context, const sl_group *group, const sl_device **out_device,
                            sl_status *st) {
@@ -50,6 +51,7 @@ sl_plan *sl_target_plan(const char *target, const sl_target_settings *settings,
                                    .find_device = find_device,
                                    .context =
                                        (void *)(settings->device ? settings->device : "cpu")};
+    sl_gemm_set_tuning(!settings->no_tune);
     sl_status st;
     sl_plan *plan = NULL;
     if (sl_plan_create(graph, &planner, &plan, &st) != SL_OK)

@@ -1,5 +1,6 @@
 #include "api/report.h"
 
+#include "api/report_tuning.h"
 #include "kernels/cpu.h"
 #include "scheduler/machine.h"
 
@@ -137,7 +138,9 @@ static sl_code build(const sl_plan *plan, const sl_machine *machine, json_t **ou
                   sl_cpu_isa_name(), "workers", machine->workers, "pinned", machine->pinned,
                   "part_rows", (json_int_t)plan->part_rows, "stages", stages, "near_misses",
                   near_misses_json(plan), "memory", memory_json(plan, machine));
-    if (*out_report && sl_report_add_fusions(*out_report, plan)) return SL_OK;
+    if (*out_report && sl_report_add_fusions(*out_report, plan) &&
+        sl_report_add_tuning(*out_report, plan))
+        return SL_OK;
     json_decref(*out_report);
     *out_report = NULL;
     return sl_no_memory(st);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "api/report.h"
+#include "api/report_tuning.h"
 #include "engine/log.h"
 
 enum { MOST_ORIGINALS_SHOWN = 12 };
@@ -123,6 +124,7 @@ void sl_report_write_text(const json_t *report, FILE *out) {
         fprintf(out, "  %s at %s: %s\n", field(miss, "rule").text, field(miss, "node").text,
                 field(miss, "reason").text);
     }
+    sl_report_write_tuning(report, out);
     fprintf(out, "\nworkers: %lld, %s, with %s kernels\n", sl_report_number(report, "workers"),
             json_is_true(json_object_get(report, "pinned")) ? "pinned"
                                                             : "not pinned under the CPU quota",

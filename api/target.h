@@ -12,6 +12,7 @@ typedef struct {
     const char *pooling;   /* of a model folder */
     bool no_fuse, stage_per_node;
     sl_words without_rules; /* fusion rules to leave out; borrowed */
+    bool no_tune;           /* holds for the whole process */
     bool progress;          /* show downloads on standard error */
 } sl_target_settings;
 

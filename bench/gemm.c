@@ -120,6 +120,7 @@ static void time_run_time(shape s) {
     sl_buffer *a = numbers(s.count * s.m * s.k), *b = numbers(s.count * s.k * s.n);
     sl_buffer *c = numbers(s.count * s.m * s.n);
     sl_buffer *scratch = numbers((int64_t)sl_gemm_scratch_bytes(kernels, s.m, s.k, threads) / 4);
+    void *cache = NULL;
     int count = 0;
     for (const sl_gemm_way *const *way = sl_gemm_ways; *way; way++) {
         for (int transposed = 0; transposed < 2; transposed++) {
@@ -135,14 +136,17 @@ static void time_run_time(shape s) {
                                 : (sl_matrix){b->data, s.count * s.n, 1},
                 .c = c->data,
                 .c_stride = s.n,
-                .alpha = 1,
+                .epilogue.alpha = 1,
                 .batch = {1, {s.count}, {s.k}, {transposed ? s.k : s.n}},
                 .threads = threads,
                 .scratch = scratch->data,
+                .cache = &cache,
             };
+            next->product.stream = sl_gemm_outgrows_caches(&next->product);
         }
     }
     race(s, count);
+    sl_gemm_cache_destroy(cache);
     sl_buffer_release(a);
     sl_buffer_release(b);
     sl_buffer_release(c);

@@ -50,6 +50,7 @@ static int plan_all(const sl_invocation *call, sl_plan *plans[]) {
 /* Loading leaves holes where weights were before they were packed. From then on, freed memory is
  * kept for the next request, for which mapping it anew would cost more than the work on it. */
 static void settle_heap(void) {
+    sl_buffer_keep_large(128 << 20);
 #ifdef __GLIBC__
     malloc_trim(0);
     mallopt(M_MMAP_THRESHOLD, 32 << 20);

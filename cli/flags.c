@@ -22,6 +22,8 @@ static const sl_flag loading_flags[] = {
      "Run the nodes as they were written"},
     {"without-rule", SL_FLAG_TEXTS, AT(target.without_rules), "NAME", NULL,
      "Leave out one fusion rule; may be repeated"},
+    {"no-tune", SL_FLAG_SWITCH, AT(target.no_tune), NULL, NULL,
+     "Choose the kernels of matrix products without timing them"},
     {"stage-per-node", SL_FLAG_SWITCH, AT(target.stage_per_node), NULL, NULL,
      "No fusion, and a ring after every node"},
     {"memory", SL_FLAG_SIZE, AT(scheduler.memory_bytes), "SIZE", NULL,

@@ -16,6 +16,10 @@ typedef struct sl_buffer {
 
 /* Uninitialised host memory aligned to SL_ALIGNMENT, on huge pages if it is large; or NULL. */
 sl_buffer *sl_buffer_create(size_t bytes);
+/* From now on, keeps large buffers that are released for reuse, up to this many bytes in all. The
+ * C library would unmap them, and faulting their pages in again costs more than filling them. The
+ * limit is 0 at first, and 0 frees what is kept. */
+void sl_buffer_keep_large(size_t limit_bytes);
 /* Both accept NULL. */
 sl_buffer *sl_buffer_retain(sl_buffer *buffer);
 void sl_buffer_release(sl_buffer *buffer);

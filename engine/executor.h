@@ -21,7 +21,7 @@ typedef struct sl_frame sl_frame;
 sl_code sl_program_create(const sl_graph *graph, const sl_span *span, sl_program **out_program,
                           sl_status *st);
 /* The same for a graph that will only ever run as this program: each constant is freed as soon as
- * its only reader has packed it, so that loading never holds a model twice. */
+ * all its readers have packed it, so that loading never holds a model twice. */
 sl_code sl_program_create_consuming(sl_graph *graph, const sl_span *span, sl_program **out_program,
                                     sl_status *st);
 void sl_program_destroy(sl_program *program);

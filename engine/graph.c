@@ -43,6 +43,7 @@ static void drop_values_from(sl_graph *graph, size_t first) {
 void sl_graph_destroy(sl_graph *graph) {
     if (!graph) return;
     SL_EACH_NODE (node, graph) sl_free(node->fused.items);
+    sl_locals_deinit(&graph->prepared);
     drop_values_from(graph, 0);
     sl_free(graph->values.items);
     sl_free(graph->inputs.items);

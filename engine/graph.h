@@ -5,6 +5,7 @@
 #pragma once
 
 #include "engine/array.h"
+#include "engine/locals.h"
 #include "engine/op.h"
 #include "engine/problems.h"
 #include "engine/region.h"
@@ -19,6 +20,7 @@ typedef struct sl_value {
     sl_node *producer;           /* NULL for an input or a constant */
     SL_ARRAY(sl_node *) readers; /* a node stands here once for each operand that it reads */
     int exported;                /* how many of the graph's outputs it is */
+    size_t absorbed;             /* how many of the readers have packed it */
     int row_axis;                /* or SL_NO_ROWS; set by the planner */
 } sl_value;
 
@@ -69,12 +71,18 @@ typedef struct {
     SL_ARRAY(sl_group *) groups;
     sl_region region;       /* for anything that should live as long as the graph */
     int64_t folding_credit; /* bytes that may still be computed ahead of time */
+    sl_locals prepared;     /* what the nodes of its consuming programs share */
 } sl_graph;
 
 #define SL_EACH_NODE(node, graph) for (sl_node *node = (graph)->first; node; node = node->next)
 
 static inline bool sl_value_constant(const sl_value *value) {
     return value && value->tensor.data && !value->symbolic;
+}
+
+/* Whether a product can pack it ahead of time. */
+static inline bool sl_value_is_weight(const sl_value *value) {
+    return sl_value_constant(value) && value->tensor.dtype == SL_F32 && value->tensor.rank == 2;
 }
 
 /* Its size when the symbols have these values; 0 if that leaves it open. */

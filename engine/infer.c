@@ -98,7 +98,7 @@ static sl_code infer_types(sl_call *call) {
     return op->retype ? op->retype(call) : SL_OK;
 }
 
-static sl_code infer(sl_graph *graph, sl_call *call) {
+static sl_code infer(sl_graph *graph, sl_call *call, bool fold) {
     const sl_op *op = call->node->op;
     SL_TRY(infer_types(call));
     bool shaped = shapes_can_be_known(call->node);
@@ -111,7 +111,7 @@ static sl_code infer(sl_graph *graph, sl_call *call) {
         *out = sl_tensor_shaped(out->dtype, out->rank, out->shape);
         if (sl_port_at(op->outputs, i)->flags & SL_PORT_RAGGED) out->layout = SL_RAGGED;
     }
-    return shaped ? sl_fold(graph, call) : SL_OK;
+    return shaped && fold ? sl_fold(graph, call) : SL_OK;
 }
 
 static bool holds_symbols(const sl_symbols *symbols, const sl_tensor *tensor) {
@@ -121,10 +121,10 @@ static bool holds_symbols(const sl_symbols *symbols, const sl_tensor *tensor) {
     return false;
 }
 
-sl_code sl_node_infer(sl_graph *graph, sl_node *node, sl_status *st) {
+static sl_code update_outputs(sl_graph *graph, sl_node *node, bool fold, sl_status *st) {
     sl_call call;
     SL_TRY(sl_planned_call_init(&call, graph, node, st));
-    sl_code code = infer(graph, &call);
+    sl_code code = infer(graph, &call, fold);
     for (int i = 0; code == SL_OK && i < node->out_count; i++) {
         sl_tensor_release(&node->out[i]->tensor);
         node->out[i]->tensor = *call.out[i];
@@ -132,6 +132,28 @@ sl_code sl_node_infer(sl_graph *graph, sl_node *node, sl_status *st) {
     }
     sl_planned_call_deinit(&call);
     return code;
+}
+
+bool sl_node_waits(const sl_node *node) {
+    return node && node->op->flags & SL_OP_FOLDS_LATE && !node->out[0]->tensor.data &&
+           sl_value_is_weight(node->in[0]);
+}
+
+sl_code sl_node_fold(sl_graph *graph, sl_node *node, sl_status *st) {
+    return update_outputs(graph, node, true, st);
+}
+
+sl_code sl_node_infer(sl_graph *graph, sl_node *node, sl_status *st) {
+    bool foldable = true;
+    for (int i = 0; i < node->in_count; i++)
+        foldable &=
+            !node->in[i] || node->in[i]->tensor.data || sl_node_waits(node->in[i]->producer);
+    for (int i = 0; i < node->in_count; i++) {
+        if (!node->in[i] || !sl_node_waits(node->in[i]->producer)) continue;
+        if (foldable || sl_port_at(node->op->inputs, i)->flags & SL_PORT_PARAMETER)
+            SL_TRY(sl_node_fold(graph, node->in[i]->producer, st));
+    }
+    return update_outputs(graph, node, !sl_node_waits(node), st);
 }
 
 int sl_node_map_axis(const sl_graph *graph, const sl_node *node, int input, int axis) {

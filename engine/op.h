@@ -95,6 +95,9 @@ enum {
      * outputs their shapes and their own data. The executor releases them, also after a failure. */
     SL_OP_ALLOCATES = 1 << 2,
     SL_OP_INTERNAL = 1 << 3, /* made by the planner; configs cannot name it */
+    /* On a constant float32 matrix it is not folded until the result is needed, since a product can
+     * pack its weights straight from the original. */
+    SL_OP_FOLDS_LATE = 1 << 8,
 };
 
 enum { SL_AXIS_MIXED = -1 };
@@ -144,7 +147,8 @@ int sl_attribute_count(const sl_attribute *attributes);
 const sl_port *sl_port_at(const sl_port *ports, int index);
 
 /* A pointer, NULL at first, that this replica keeps under `key` (the address of something static)
- * for all its nodes: a place for a cache. destroy ends it with the replica. NULL without memory. */
+ * for all its nodes: a place for a cache. destroy ends it with the replica. NULL without memory.
+ * In prepare, if call->locals is set, it is the graph that keeps it, for nodes to share state. */
 void **sl_call_local(sl_call *call, const void *key, void (*destroy)(void *));
 
 /* Turns a possibly negative axis into 0..rank-1, or fails the call. */

@@ -161,13 +161,15 @@ static bool plan_arena(sl_program *program) {
     return planned;
 }
 
-static sl_code prepare_step(const sl_graph *graph, sl_step *step, sl_status *st) {
+static sl_code prepare_step(const sl_graph *graph, sl_step *step, sl_locals *shared,
+                            sl_status *st) {
     const sl_node *node = step->node;
     if (step->folded || !node->op->prepare) return SL_OK;
     sl_call call;
     SL_TRY(sl_planned_call_init(&call, graph, node, st));
     for (int i = 0; i < node->in_count; i++) /* the call's tensors are copies */
         if (node->in[i] && node->in[i]->symbolic) ((sl_tensor *)call.in[i])->data = NULL;
+    call.locals = shared;
     sl_code code = node->op->prepare(&call);
     step->state = call.state;
     step->absorbed = call.absorbed;
@@ -178,7 +180,8 @@ static sl_code prepare_step(const sl_graph *graph, sl_step *step, sl_status *st)
 static void release_absorbed(const sl_step *step) {
     for (int i = 0; i < SL_MIN(step->node->in_count, 32); i++) {
         sl_value *constant = step->node->in[i];
-        if (!(step->absorbed >> i & 1) || constant->readers.count > 1 || constant->exported)
+        if (!(step->absorbed >> i & 1) || ++constant->absorbed < constant->readers.count ||
+            constant->exported)
             continue;
         sl_buffer_release(constant->tensor.buffer);
         constant->tensor.buffer = NULL;
@@ -186,26 +189,27 @@ static void release_absorbed(const sl_step *step) {
     }
 }
 
-static sl_code build(sl_program *program, bool consume, sl_status *st) {
+static sl_code build(sl_program *program, sl_graph *consumed, sl_status *st) {
     sl_map numbers = {0};
     program->steps = sl_region_alloc(&program->region, program->span->nodes.count, sizeof(sl_step));
     bool numbered = program->steps && number_span(program, &numbers);
     sl_map_deinit(&numbers);
     if (!numbered || !plan_arena(program)) return sl_no_memory(st);
     for (size_t s = 0; s < program->span->nodes.count; s++) {
-        SL_TRY(prepare_step(program->graph, &program->steps[s], st));
-        if (consume) release_absorbed(&program->steps[s]);
+        SL_TRY(prepare_step(program->graph, &program->steps[s],
+                            consumed ? &consumed->prepared : NULL, st));
+        if (consumed) release_absorbed(&program->steps[s]);
     }
     return SL_OK;
 }
 
-static sl_code create(const sl_graph *graph, const sl_span *span, bool consume,
+static sl_code create(const sl_graph *graph, const sl_span *span, sl_graph *consumed,
                       sl_program **out_program, sl_status *st) {
     sl_program *program = sl_calloc(1, sizeof *program);
     if (!program) return sl_no_memory(st);
     program->graph = graph;
     program->span = span;
-    sl_code code = build(program, consume, st);
+    sl_code code = build(program, consumed, st);
     if (code == SL_OK)
         *out_program = program;
     else
@@ -215,12 +219,12 @@ static sl_code create(const sl_graph *graph, const sl_span *span, bool consume,
 
 sl_code sl_program_create(const sl_graph *graph, const sl_span *span, sl_program **out_program,
                           sl_status *st) {
-    return create(graph, span, false, out_program, st);
+    return create(graph, span, NULL, out_program, st);
 }
 
 sl_code sl_program_create_consuming(sl_graph *graph, const sl_span *span, sl_program **out_program,
                                     sl_status *st) {
-    return create(graph, span, true, out_program, st);
+    return create(graph, span, graph, out_program, st);
 }
 
 void sl_program_destroy(sl_program *program) {

@@ -1,5 +1,5 @@
 #include "fusion/passes.h"
-#include "nodes/nn/ops.h"
+#include "nodes/nn/matmul.h"
 
 enum {
     /* Enough tokens to spread the reading of the weights, and few enough to stay in the L2 cache.
@@ -26,8 +26,9 @@ static double row_ns(sl_graph *graph, const sl_node *node) {
     double bytes = (double)sl_value_bytes(graph, out, one_row, graph);
     const sl_tensor *x = node->in_count ? &node->in[0]->tensor : NULL;
     int64_t depth = 0;
-    if ((node->op == &sl_op_matmul || node->op == &sl_op_linear) && x && x->rank > 0)
-        sl_dim_evaluate(graph->symbols, x->shape[x->rank - 1], one_row, graph, &depth);
+    if (sl_op_multiplies(node->op) && x && x->rank > 0)
+        sl_dim_evaluate(graph->symbols, sl_matmul_depth(graph->symbols, node), one_row, graph,
+                        &depth);
     return bytes * byte_ns + bytes / sizeof(float) * (double)depth * multiply_add_ns;
 }
 

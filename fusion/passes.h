@@ -3,6 +3,9 @@
 
 #include "fusion/planner.h"
 
+/* Folds the transposes of constants that still wait, except, if rules are to run, those that only
+ * give products their weights. */
+sl_code sl_fold_waiting(sl_graph *graph, bool fuses, sl_status *st);
 /* Replaces shape arithmetic by constants, or by a `sizes` node for each use. */
 sl_code sl_settle_shapes(sl_graph *graph, sl_status *st);
 /* Applies the rules until none fits, and records the fusions and the near misses. */

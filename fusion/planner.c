@@ -14,9 +14,12 @@ static sl_code build_stage(sl_plan *plan, sl_stage *stage, const sl_planner_sett
 }
 
 static sl_code run_passes(sl_plan *plan, const sl_planner_settings *settings, sl_status *st) {
+    const bool fuses = !settings->no_fuse && !settings->stage_per_node;
+    sl_graph_prune(plan->graph);
+    SL_TRY(sl_fold_waiting(plan->graph, fuses, st));
     SL_TRY(sl_settle_shapes(plan->graph, st));
-    if (!settings->no_fuse && !settings->stage_per_node)
-        SL_TRY(sl_fuse(plan, &settings->without_rules, st));
+    if (fuses) SL_TRY(sl_fuse(plan, &settings->without_rules, st));
+    SL_TRY(sl_fold_waiting(plan->graph, false, st));
     SL_TRY(sl_insert_padding(plan->graph, st));
     SL_TRY(sl_cut_stages(plan, settings->stage_per_node, st));
     sl_analyse_rows(plan);

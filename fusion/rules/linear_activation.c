@@ -1,4 +1,4 @@
-/* An activation after a product with constant weights. */
+/* An activation after a product. */
 #include "fusion/rules/product.h"
 #include "nodes/math/ops.h"
 

@@ -1,4 +1,4 @@
-/* A constant row added to a product with constant weights. */
+/* A constant row added to a product, or subtracted from it. */
 #include "fusion/rules/product.h"
 #include "nodes/math/ops.h"
 
@@ -7,30 +7,28 @@ static bool pattern(sl_match *m) {
            !sl_product_has_activation(m);
 }
 
+static const char *read_step(const sl_match *m, sl_affine_step *out_step) {
+    *out_step = (sl_affine_step){.factor.number = 1};
+    const char *reason = sl_read_per_column(m, m->second, &out_step->addend);
+    if (m->root->op == &sl_op_sub) out_step->addend.number *= -1;
+    return reason;
+}
+
 static const char *guard(sl_match *m) {
-    const sl_tensor *y = &m->first->tensor;
-    bool fits =
-        sl_match_keeps_shape(m, m->first) && (sl_tensor_count(&m->second->tensor) == 1 ||
-                                              sl_value_is_row(m->second, y->shape[y->rank - 1]));
-    return fits ? NULL : "the constant does not have one number per column";
+    sl_affine_step step;
+    const char *reason = read_step(m, &step);
+    return reason ? reason : sl_product_refuses(m, step);
 }
 
 static sl_code rewrite(sl_match *m) {
-    const sl_tensor *y = &m->first->tensor, *added = &m->second->tensor;
-    const float *before = m->value[SL_LINEAR_BIAS] ? m->value[SL_LINEAR_BIAS]->tensor.data : NULL;
-    sl_tensor bias = sl_tensor_shaped(SL_F32, 1, &y->shape[y->rank - 1]);
-    SL_TRY(sl_tensor_allocate(&bias, m->st));
-    for (int64_t i = 0, count = sl_tensor_count(added); i < bias.shape[0]; i++)
-        ((float *)bias.data)[i] =
-            ((const float *)added->data)[i % count] + (before ? before[i] : 0);
-    m->value[SL_LINEAR_BIAS] = sl_graph_constant(m->graph, m->second->name, &bias);
-    sl_tensor_release(&bias);
-    return sl_match_replace(m, m->value[SL_LINEAR_BIAS] ? sl_create_product(m) : NULL);
+    sl_affine_step step;
+    read_step(m, &step);
+    return sl_product_absorb(m, step);
 }
 
 const sl_rule sl_rule_linear_bias = {
     .name = "matmul+bias",
-    .roots = {&sl_op_add},
+    .roots = {&sl_op_add, &sl_op_sub},
     .pattern = pattern,
     .guard = guard,
     .rewrite = rewrite,

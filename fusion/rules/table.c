@@ -12,7 +12,9 @@
     X(layer_norm_bias)                                                                             \
     X(gelu)                                                                                        \
     X(split_concat)                                                                                \
+    X(linear_transpose)                                                                            \
     X(linear_bias)                                                                                 \
+    X(linear_scale)                                                                                \
     X(linear_activation)                                                                           \
     X(linear_residual)
 

@@ -9,16 +9,17 @@
 #include "engine/log.h"
 #include "kernels/cpu.h"
 
+/* Half of a usual last-level cache, which the operands and other cores need too. */
+enum { STREAMED_BYTES = 16 << 20 };
+
 const sl_gemm_backend *const sl_gemm_backends[] = {
     &sl_gemm_backend_own,
     &sl_gemm_backend_dnnl,
     NULL,
 };
 
-const sl_gemm_way *const sl_gemm_ways[] = {
-    &sl_gemm_way_own,
-    &sl_gemm_way_dnnl,
-    NULL,
+const sl_gemm_way *const sl_gemm_ways[SL_GEMM_WAYS + 1] = {
+    &sl_gemm_way_own, &sl_gemm_way_sgemm, &sl_gemm_way_strided, &sl_gemm_way_copy, NULL,
 };
 
 static const sl_gemm_backend *best_backend;
@@ -50,12 +51,21 @@ static bool sgemm_is_faster(const sl_gemm_product *p) {
     return dot_products || SL_MIN(SL_MIN(p->m, p->n), p->k) >= 512;
 }
 
-const sl_gemm_way *sl_gemm_best_way(const sl_gemm_product *p) {
+bool sl_gemm_forced(void) { return sl_gemm_best_backend() && forced; }
+
+bool sl_gemm_is_small(const sl_gemm_product *p) {
+    return (double)p->m * (double)p->k * (double)p->n < 32 * 32 * 32;
+}
+
+const sl_gemm_way *sl_gemm_usual_way(const sl_gemm_product *p) {
     bool wanted =
         sl_gemm_best_backend() == &sl_gemm_backend_dnnl || (!forced && sgemm_is_faster(p));
-    /* A call into oneDNN costs as much as a small product. */
-    bool small = (double)p->m * (double)p->k * (double)p->n < 32 * 32 * 32;
-    return wanted && !small && sl_gemm_way_dnnl.accepts(p) ? &sl_gemm_way_dnnl : &sl_gemm_way_own;
+    return wanted && !sl_gemm_is_small(p) && sl_gemm_way_sgemm.accepts(p) ? &sl_gemm_way_sgemm
+                                                                          : &sl_gemm_way_own;
+}
+
+bool sl_gemm_outgrows_caches(const sl_gemm_product *p) {
+    return sl_gemm_batch_count(&p->batch) * p->m * p->n >= STREAMED_BYTES / (int64_t)sizeof(float);
 }
 
 sl_code sl_gemm_weights_create(const sl_gemm_backend *backend, const sl_gemm_kernels *kernels,
@@ -71,6 +81,14 @@ sl_code sl_gemm_weights_create(const sl_gemm_backend *backend, const sl_gemm_ker
     else
         sl_gemm_weights_destroy(weights);
     return code;
+}
+
+sl_gemm_weights *sl_gemm_weights_share(const sl_gemm_weights *weights) {
+    sl_gemm_weights *copy = sl_alloc(sizeof *copy);
+    if (!copy) return NULL;
+    *copy = *weights;
+    sl_buffer_retain(copy->buffer);
+    return copy;
 }
 
 void sl_gemm_weights_destroy(sl_gemm_weights *weights) {

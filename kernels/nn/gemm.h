@@ -25,13 +25,14 @@ typedef enum {
     SL_ACTIVATION_END,
 } sl_activation;
 
-/* C = activation(alpha * product + bias) + residual. */
+/* C = activation(alpha * scale * product + bias) + residual. */
 typedef struct {
     float alpha;
     const float *bias; /* one per column, or NULL */
     sl_activation activation;
     const float *residual; /* shaped like C, or NULL */
     int64_t residual_stride;
+    const float *scale; /* one per column, or NULL */
 } sl_epilogue;
 
 /* Packed weights */
@@ -77,6 +78,8 @@ const sl_gemm_backend *sl_gemm_best_backend(void);
 sl_code sl_gemm_weights_create(const sl_gemm_backend *backend, const sl_gemm_kernels *kernels,
                                sl_matrix from, int64_t k, int64_t n, sl_gemm_weights **out_weights,
                                sl_status *st);
+/* Another owner of the same packed data; NULL without memory. */
+sl_gemm_weights *sl_gemm_weights_share(const sl_gemm_weights *weights);
 void sl_gemm_weights_destroy(sl_gemm_weights *weights);
 /* Allocates, and can fail, only where the cache lacks an entry for this shape. */
 sl_code sl_gemm_apply(const sl_gemm_weights *weights, const sl_gemm_rows *rows, sl_status *st);
@@ -95,19 +98,24 @@ int64_t sl_gemm_batch_count(const sl_gemm_batch *batch);
 void sl_gemm_batch_offsets(const sl_gemm_batch *batch, int64_t index, int64_t *out_a,
                            int64_t *out_b);
 
-/* C = alpha * A * B, where A is [m, k] and B is [k, n]. The rows of a batch's results follow each
- * other in C, c_stride apart. */
+/* C = epilogue(A * B), where A is [m, k] and B is [k, n]. The rows of a batch's results follow each
+ * other in C, c_stride apart, and likewise in the residual. */
 typedef struct {
     const sl_gemm_kernels *kernels;
     int64_t m, k, n;
     sl_matrix a, b;
     float *c;
     int64_t c_stride;
-    float alpha;
+    sl_epilogue epilogue;
     sl_gemm_batch batch;
     int threads;
     void *scratch; /* sl_gemm_scratch_bytes of it, aligned to SL_ALIGNMENT */
+    void **cache;  /* as in sl_gemm_rows */
+    bool stream;   /* C is too large to stay in the caches, so stores may go past them */
 } sl_gemm_product;
+
+/* What `stream` should be. */
+bool sl_gemm_outgrows_caches(const sl_gemm_product *product);
 
 /* Enough for any way and any strides; under 1 MiB a thread. */
 size_t sl_gemm_scratch_bytes(const sl_gemm_kernels *kernels, int64_t m, int64_t k, int threads);
@@ -117,10 +125,18 @@ typedef struct {
     const char *name;
     bool (*accepts)(const sl_gemm_product *product);
     sl_code (*run)(const sl_gemm_product *product, sl_status *st);
+    bool compiles; /* each new shape costs it about a millisecond */
 } sl_gemm_way;
 
-extern const sl_gemm_way sl_gemm_way_own, sl_gemm_way_dnnl;
-extern const sl_gemm_way *const sl_gemm_ways[]; /* ends with NULL; the first accepts everything */
+/* Our kernel; oneDNN's sgemm; its matmul primitive on the strides as they are; and that primitive
+ * on dense copies. */
+extern const sl_gemm_way sl_gemm_way_own, sl_gemm_way_sgemm, sl_gemm_way_strided, sl_gemm_way_copy;
+enum { SL_GEMM_WAYS = 4 };
+/* Ends with NULL; the first accepts everything. */
+extern const sl_gemm_way *const sl_gemm_ways[SL_GEMM_WAYS + 1];
 
+bool sl_gemm_forced(void); /* by SLUICE_GEMM */
+/* A call into oneDNN costs as much as a product this small. */
+bool sl_gemm_is_small(const sl_gemm_product *product);
 /* A way that accepts the product, by a fixed rule on its shape that SLUICE_GEMM overrides. */
-const sl_gemm_way *sl_gemm_best_way(const sl_gemm_product *product);
+const sl_gemm_way *sl_gemm_usual_way(const sl_gemm_product *product);

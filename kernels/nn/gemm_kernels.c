@@ -22,7 +22,8 @@ static void finish(float *c, int64_t c_stride, int64_t rows, int64_t columns,
                    const sl_epilogue *e) {
     for (int64_t i = 0; i < rows; i++) {
         for (int64_t j = 0; j < columns; j++) {
-            float x = e->alpha * c[i * c_stride + j] + (e->bias ? e->bias[j] : 0);
+            float factor = e->scale ? e->alpha * e->scale[j] : e->alpha;
+            float x = factor * c[i * c_stride + j] + (e->bias ? e->bias[j] : 0);
             x = activate(e->activation, x);
             c[i * c_stride + j] = e->residual ? x + e->residual[i * e->residual_stride + j] : x;
         }

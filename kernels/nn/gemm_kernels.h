@@ -6,6 +6,18 @@
 
 enum { SL_GEMM_OVERREAD = 16 }; /* floats in the widest vector */
 
+/* Memory to bring into the cache: `count` runs of `length` floats, `stride` apart. */
+typedef struct {
+    const float *data;
+    int64_t count, length, stride;
+} sl_gemm_runs;
+
+/* The operands of the product that comes next, of which `pace` runs go with each tile. */
+typedef struct {
+    sl_gemm_runs operands[2];
+    int64_t pace[2];
+} sl_gemm_upcoming;
+
 /* Some rows of A times some rows of one panel of B. */
 typedef struct {
     int64_t rows, depth; /* rows is at least 1 */
@@ -20,6 +32,10 @@ typedef struct {
     const sl_epilogue *epilogue; /* starting at C's corner; NULL while more rows of B follow */
     const float *ahead;          /* memory to bring into the cache meanwhile */
     int64_t ahead_count;
+    sl_gemm_upcoming *upcoming; /* or NULL; multiply moves it past what it has fetched */
+    /* Whole vectors of C may go past the caches. Its rows are aligned to SL_ALIGNMENT, and the
+     * caller ends with sl_gemm_end_stream. */
+    bool stream;
 } sl_gemm_block;
 
 struct sl_gemm_kernels {
@@ -42,10 +58,37 @@ static inline sl_matrix sl_matrix_from(sl_matrix matrix, int64_t row, int64_t co
     return matrix;
 }
 
+static inline bool sl_matrix_is_dense(sl_matrix matrix, int64_t columns) {
+    return matrix.column_stride == 1 && matrix.row_stride == columns;
+}
+
 static inline sl_epilogue sl_epilogue_from(sl_epilogue epilogue, int64_t row, int64_t column) {
     if (epilogue.bias) epilogue.bias += column;
+    if (epilogue.scale) epilogue.scale += column;
     if (epilogue.residual) epilogue.residual += row * epilogue.residual_stride + column;
     return epilogue;
+}
+
+static inline bool sl_epilogue_is_idle(const sl_epilogue *e) {
+    return e->alpha == 1 && !e->scale && !e->bias && !e->activation && !e->residual;
+}
+
+/* Puts streamed stores before whatever tells another thread of them. */
+static inline void sl_gemm_end_stream(void) {
+#if SL_HAVE_X86_KERNELS
+    __builtin_ia32_sfence();
+#endif
+}
+
+/* A batch narrowed to the products from `index` on; the caller sets how many. */
+static inline sl_gemm_product sl_gemm_product_from(sl_gemm_product p, int64_t index) {
+    int64_t a_offset, b_offset;
+    sl_gemm_batch_offsets(&p.batch, index, &a_offset, &b_offset);
+    p.a.data += a_offset;
+    p.b.data += b_offset;
+    p.c += index * p.m * p.c_stride;
+    p.epilogue = sl_epilogue_from(p.epilogue, index * p.m, 0);
+    return p;
 }
 
 static inline int64_t sl_gemm_parts(int64_t total, int64_t part) {

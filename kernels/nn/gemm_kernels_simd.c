@@ -31,6 +31,16 @@ SL_INLINE void store(float *to, vf x, int64_t count) {
         vf_store_part(to, x, (int)count);
 }
 
+SL_INLINE void stream(float *to, vf x) {
+#if SL_LANES == 8
+    _mm256_stream_ps(to, x);
+#elif defined(__AVX512F__)
+    _mm512_stream_ps(to, x);
+#else
+    vf_store(to, x);
+#endif
+}
+
 /* Epilogues */
 
 SL_INLINE vf activate(sl_activation activation, vf x) {
@@ -47,7 +57,8 @@ SL_INLINE vf activate(sl_activation activation, vf x) {
 SL_INLINE void finish_vector(float *c, int64_t count, const sl_epilogue *e, int64_t row,
                              int64_t column, sl_activation activation) {
     vf bias = e->bias ? load(e->bias + column, count) : vf_set(0);
-    vf x = activate(activation, vf_fma(load(c, count), vf_set(e->alpha), bias));
+    vf factor = e->scale ? e->alpha * load(e->scale + column, count) : vf_set(e->alpha);
+    vf x = activate(activation, vf_fma(load(c, count), factor, bias));
     if (e->residual) x += load(e->residual + row * e->residual_stride + column, count);
     store(c, x, count);
 }
@@ -134,9 +145,11 @@ SL_INLINE void write_tile(tile_sums sums, int rows, extent in, const cursor *at)
     const int vectors = in.vectors;
     const sl_epilogue *e = at->block->epilogue;
     if (e && e->activation == SL_ACTIVATION_NONE) {
-        vf bias[PANEL_VECTORS] = {0};
-        if (e->bias) EACH_VECTOR bias[j] = tile_load(e->bias, j, in);
-        EACH_SUM sums[i][j] = vf_fma(sums[i][j], vf_set(e->alpha), bias[j]);
+        EACH_VECTOR {
+            vf bias = e->bias ? tile_load(e->bias, j, in) : vf_set(0);
+            vf factor = e->scale ? e->alpha * tile_load(e->scale, j, in) : vf_set(e->alpha);
+            UNROLL for (int i = 0; i < rows; i++) sums[i][j] = vf_fma(sums[i][j], factor, bias);
+        }
         if (e->residual) {
             const float *residual = e->residual + at->row * e->residual_stride;
             EACH_SUM sums[i][j] += tile_load(residual + i * e->residual_stride, j, in);
@@ -144,7 +157,11 @@ SL_INLINE void write_tile(tile_sums sums, int rows, extent in, const cursor *at)
     }
     const int64_t stride = at->block->c_stride;
     float *c = at->block->c + at->row * stride;
-    EACH_SUM tile_store(c + i * stride, j, in, sums[i][j]);
+    if (in.whole && at->block->stream) {
+        EACH_SUM stream(c + i * stride + j * SL_LANES, sums[i][j]);
+    } else {
+        EACH_SUM tile_store(c + i * stride, j, in, sums[i][j]);
+    }
 }
 
 SL_INLINE void tile(cursor *at, int rows, int vectors) {
@@ -181,6 +198,14 @@ static void prefetch_rows(const float *corner, int64_t stride, int64_t rows, int
         for (int j = 0; j < width; j += LINE) __builtin_prefetch(corner + j);
 }
 
+static void fetch_runs(sl_gemm_runs *runs, int64_t count) {
+    for (; count && runs->count; count--, runs->count--, runs->data += runs->stride) {
+        const char *at = (const char *)runs->data, *end = (const char *)(runs->data + runs->length);
+        for (at -= (uintptr_t)at % LINE_BYTES; at < end; at += LINE_BYTES)
+            __builtin_prefetch(at, 0, 2);
+    }
+}
+
 /* Prefetches are spread over all `count` tiles, since a burst of them stalls the loads behind it.
  * A lone tile only waits for memory, and the CPU's own prefetcher serves that as well. */
 static cursor first_tile(const sl_gemm_block *block, int vectors, int64_t count) {
@@ -206,7 +231,9 @@ static void multiply(const sl_gemm_block *block) {
         if (block->epilogue) e = sl_epilogue_from(*block->epilogue, at.row, 0);
         if (e.residual) prefetch_rows(e.residual, e.residual_stride, rows, width);
         /* With many rows, C does not stay in the L1 cache. */
-        if (i + 4 < count) prefetch_rows(c + rows * stride, stride, least, width);
+        if (i + 4 < count && !block->stream) prefetch_rows(c + rows * stride, stride, least, width);
+        for (int o = 0; block->upcoming && o < 2; o++)
+            fetch_runs(&block->upcoming->operands[o], block->upcoming->pace[o]);
         tiles[vectors][rows](&at);
         /* An activation's constants would push the sums out of the registers, so it runs on the
          * stored tile. */

@@ -4,6 +4,7 @@
  * last panel is as narrow as what is left. A run-time B is packed a block at a time instead. */
 #include <string.h>
 
+#include "engine/alloc.h"
 #include "engine/parallel.h"
 #include "kernels/nn/gemm_kernels.h"
 
@@ -17,11 +18,16 @@ enum {
     L1_FLOATS = 6144,
     /* So few rows of B stay in the L1 cache however they lie. */
     SHALLOW = 32,
+    /* The operands of a batch's next product are fetched early if they are no larger than this,
+     * and the batch's are larger than an L2 cache. */
+    FETCHED_FLOATS = 32768,
+    L2_FLOATS = 262144,
+    TILE_ROWS = 8, /* the most */
 };
 
 typedef struct {
     const sl_gemm_product *product;
-    sl_epilogue epilogue;
+    bool fetches, streams;
     bool packed; /* product->b.data holds packed weights */
     /* Whole rows of A fit the L2 cache, so each panel is finished before the next, which reads the
      * weights in one stream. Otherwise each block of A meets all panels first. */
@@ -34,6 +40,8 @@ typedef struct {
 typedef struct {
     sl_matrix a, b;
     float *c, *scratch;
+    sl_epilogue epilogue;
+    sl_gemm_upcoming *upcoming;
     int64_t row, rows, column, column_end;
 } piece;
 
@@ -113,17 +121,21 @@ static void place_packed_b(const job *j, corner at, const corner *next, sl_gemm_
 /* It does one block even where there is nothing to sum, for the epilogue. */
 static void run_piece(const job *j, const piece *p) {
     const sl_gemm_product *product = j->product;
-    sl_gemm_block block = {.rows = p->rows, .c_stride = product->c_stride};
+    sl_gemm_block block = {.rows = p->rows,
+                           .c_stride = product->c_stride,
+                           .upcoming = p->upcoming,
+                           .stream = j->streams};
+    const bool idle = sl_epilogue_is_idle(&p->epilogue);
     corner next = {0, p->column};
     for (bool more = true; more;) {
         corner at = next;
         more = advance(j, p, &next);
-        sl_epilogue epilogue = sl_epilogue_from(j->epilogue, p->row, at.column);
+        sl_epilogue epilogue = sl_epilogue_from(p->epilogue, p->row, at.column);
         block.depth = SL_MIN(j->depth, product->k - at.k);
         block.width = panel_width(product->kernels, product->n, at.column);
         block.c = p->c + p->row * product->c_stride + at.column;
         block.resume = at.k > 0;
-        block.epilogue = at.k + block.depth == product->k ? &epilogue : NULL;
+        block.epilogue = at.k + block.depth == product->k && !idle ? &epilogue : NULL;
         if (j->down_first || at.column == p->column) place_a(j, p, at.k, &block);
         if (j->packed)
             place_packed_b(j, at, more ? &next : NULL, &block);
@@ -131,6 +143,27 @@ static void run_piece(const job *j, const piece *p) {
             place_loose_b(j, p, at.k, at.column, &block);
         product->kernels->multiply(&block);
     }
+}
+
+static sl_gemm_runs runs_of(sl_matrix matrix, int64_t rows, int64_t columns) {
+    if (matrix.column_stride == 1)
+        return (sl_gemm_runs){matrix.data, rows, columns, matrix.row_stride};
+    return (sl_gemm_runs){matrix.data, matrix.row_stride == 1 ? columns : 0, rows,
+                          matrix.column_stride};
+}
+
+/* Small matrices cut out of a large tensor are short runs far apart, which the CPU's own
+ * prefetcher does not follow. */
+static sl_gemm_upcoming upcoming_product(const job *j, int64_t index) {
+    const sl_gemm_product *p = j->product;
+    int64_t a_offset, b_offset;
+    sl_gemm_batch_offsets(&p->batch, index, &a_offset, &b_offset);
+    sl_gemm_upcoming next = {{runs_of(p->a, p->m, p->k), runs_of(p->b, p->k, p->n)}};
+    next.operands[0].data += a_offset;
+    next.operands[1].data += b_offset;
+    const int64_t tiles = sl_gemm_parts(p->m, TILE_ROWS) * j->panels;
+    for (int i = 0; i < 2; i++) next.pace[i] = sl_gemm_parts(next.operands[i].count, tiles);
+    return next;
 }
 
 static void run_pieces(void *context, int64_t first, int64_t end, int thread) {
@@ -145,6 +178,12 @@ static void run_pieces(void *context, int64_t first, int64_t end, int thread) {
         p.a.data += a_offset;
         p.b.data += b_offset;
         p.c = product->c + index * product->m * product->c_stride;
+        p.epilogue = sl_epilogue_from(product->epilogue, index * product->m, 0);
+        sl_gemm_upcoming upcoming;
+        if (j->fetches && item + 1 < end) {
+            upcoming = upcoming_product(j, index + 1);
+            p.upcoming = &upcoming;
+        }
         if (p.scratch)
             p.scratch += thread * thread_floats(product->kernels, product->m, product->k);
         p.row = sl_gemm_part_start(product->m, j->row_parts, down);
@@ -154,6 +193,7 @@ static void run_pieces(void *context, int64_t first, int64_t end, int thread) {
         p.column_end = SL_MIN(p.column_end, product->n);
         run_piece(j, &p);
     }
+    if (j->streams) sl_gemm_end_stream();
 }
 
 /* Cuts each product into rectangles that `team` threads can share evenly. They are few and wide,
@@ -176,6 +216,14 @@ static void choose_blocks(job *j) {
         j->packed && rows * product->k <= (int64_t)kernels->block_rows * kernels->block_depth;
 }
 
+/* Only results that are written once, in whole cache lines, can go past the caches. */
+static bool can_stream(const job *j) {
+    const sl_gemm_product *p = j->product;
+    const int64_t line = SL_ALIGNMENT / sizeof(float);
+    return p->stream && j->depth == p->k && !p->epilogue.activation && p->n % line == 0 &&
+           p->c_stride % line == 0 && (uintptr_t)p->c % SL_ALIGNMENT == 0;
+}
+
 static void run_job(job *j) {
     const sl_gemm_product *product = j->product;
     int64_t count = sl_gemm_batch_count(&product->batch);
@@ -183,6 +231,10 @@ static void run_job(job *j) {
     divide(j, sl_gemm_threads_each(count, product->threads));
     choose_blocks(j);
     int64_t parts = j->row_parts * j->column_parts;
+    const int64_t operands = (product->m + product->n) * product->k;
+    j->fetches = parts == 1 && operands <= FETCHED_FLOATS &&
+                 (product->stream || count * operands > L2_FLOATS);
+    j->streams = can_stream(j);
     sl_parallel(product->threads, count * parts, sl_gemm_guess_ns(product) / (double)parts,
                 run_pieces, j);
 }
@@ -212,9 +264,10 @@ static sl_code apply(const sl_gemm_weights *weights, const sl_gemm_rows *rows, s
         .b = {weights->buffer->data},
         .c = rows->c,
         .c_stride = rows->c_stride,
+        .epilogue = rows->epilogue,
         .threads = rows->threads,
     };
-    run_job(&(job){.product = &product, .epilogue = rows->epilogue, .packed = true});
+    run_job(&(job){.product = &product, .packed = true});
     return SL_OK;
 }
 
@@ -227,7 +280,7 @@ static bool accepts(const sl_gemm_product *product) {
 
 static sl_code run(const sl_gemm_product *product, sl_status *st) {
     (void)st;
-    run_job(&(job){.product = product, .epilogue = {.alpha = product->alpha}});
+    run_job(&(job){.product = product});
     return SL_OK;
 }
 

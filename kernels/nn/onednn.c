@@ -5,6 +5,7 @@
 #include <omp.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "engine/alloc.h"
 
@@ -21,6 +22,7 @@
 typedef dnnl_memory_desc_t layout;
 typedef const_dnnl_memory_desc_t layout_view;
 #define layout_init_tag dnnl_memory_desc_create_with_tag
+#define layout_init_strides dnnl_memory_desc_create_with_strides
 
 static layout_view view(const layout *described) { return *described; }
 static void layout_deinit(layout *described) { dnnl_memory_desc_destroy(*described); }
@@ -35,6 +37,7 @@ static dnnl_status_t describe(dnnl_primitive_desc_t *out, dnnl_engine_t on, layo
 typedef dnnl_memory_desc_t layout;
 typedef const dnnl_memory_desc_t *layout_view;
 #define layout_init_tag dnnl_memory_desc_init_by_tag
+#define layout_init_strides dnnl_memory_desc_init_by_strides
 
 static layout_view view(const layout *described) { return described; }
 static void layout_deinit(layout *described) { (void)described; }
@@ -63,6 +66,9 @@ struct sl_dnnl_matmul {
     runner runner;
     int threads;
 };
+
+static const int matmul_arguments[] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST,
+                                       DNNL_ARG_SCRATCHPAD};
 
 static dnnl_engine_t engine; /* lives as long as the process */
 static dnnl_status_t engine_status;
@@ -135,20 +141,25 @@ static dnnl_status_t runner_run(runner *r, const void *const data[], int count) 
     return dnnl_stream_wait(r->stream);
 }
 
+static dnnl_status_t describe_product(dnnl_primitive_desc_t *out, layout_view a, layout_view b,
+                                      layout_view c) {
+    dnnl_primitive_attr_t attr;
+    TRY(start());
+    TRY(dnnl_primitive_attr_create(&attr));
+    dnnl_status_t status = dnnl_primitive_attr_set_scratchpad_mode(attr, dnnl_scratchpad_mode_user);
+    if (!status) status = describe(out, engine, a, b, c, attr);
+    dnnl_primitive_attr_destroy(attr);
+    return status;
+}
+
 /* NULL for `weights` leaves their layout to oneDNN. */
 static dnnl_status_t describe_matmul(dnnl_primitive_desc_t *out, int64_t m, int64_t k, int64_t n,
                                      layout_view weights) {
     layout a = {0}, any = {0}, c = {0};
-    dnnl_primitive_attr_t attr = NULL;
-    dnnl_status_t status = start();
-    if (!status) status = layout_init(&a, m, k, dnnl_ab);
+    dnnl_status_t status = layout_init(&a, m, k, dnnl_ab);
     if (!status) status = layout_init(&any, k, n, dnnl_format_tag_any);
     if (!status) status = layout_init(&c, m, n, dnnl_ab);
-    if (!status) status = dnnl_primitive_attr_create(&attr);
-    if (!status) status = dnnl_primitive_attr_set_scratchpad_mode(attr, dnnl_scratchpad_mode_user);
-    if (!status)
-        status = describe(out, engine, view(&a), weights ? weights : view(&any), view(&c), attr);
-    if (attr) dnnl_primitive_attr_destroy(attr);
+    if (!status) status = describe_product(out, view(&a), weights ? weights : view(&any), view(&c));
     layout_deinit(&a);
     layout_deinit(&any);
     layout_deinit(&c);
@@ -197,8 +208,6 @@ sl_code sl_dnnl_pack(sl_matrix from, int64_t k, int64_t n, sl_buffer **out_buffe
 
 sl_code sl_dnnl_matmul_create(int64_t m, int64_t k, int64_t n, int threads,
                               sl_dnnl_matmul **out_matmul, sl_status *st) {
-    static const int arguments[] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST,
-                                    DNNL_ARG_SCRATCHPAD};
     sl_dnnl_matmul *matmul = sl_calloc(1, sizeof *matmul);
     if (!matmul) return sl_no_memory(st);
     matmul->threads = threads;
@@ -208,7 +217,7 @@ sl_code sl_dnnl_matmul_create(int64_t m, int64_t k, int64_t n, int threads,
     dnnl_status_t status = describe_usual(&usual, k, n);
     if (!status)
         status = describe_matmul(&r->description, m, k, n, layout_of(usual, DNNL_ARG_WEIGHTS));
-    if (!status) status = runner_init(r, arguments, MAX_ARGUMENTS);
+    if (!status) status = runner_init(r, matmul_arguments, MAX_ARGUMENTS);
     if (usual) dnnl_primitive_desc_destroy(usual);
     set_team(before);
     if (status)
@@ -216,6 +225,41 @@ sl_code sl_dnnl_matmul_create(int64_t m, int64_t k, int64_t n, int threads,
     else
         *out_matmul = matmul;
     return report(status, "prepare a matrix product", st);
+}
+
+static dnnl_status_t layout_init_matrix(layout *out, sl_matrix matrix, int64_t rows,
+                                        int64_t columns) {
+    return layout_init_strides(out, 2, (dnnl_dims_t){rows, columns}, dnnl_f32,
+                               (dnnl_dims_t){matrix.row_stride, matrix.column_stride});
+}
+
+static dnnl_status_t describe_strided(dnnl_primitive_desc_t *out, const sl_gemm_product *p) {
+    layout a = {0}, b = {0}, c = {0};
+    const char *name = NULL;
+    dnnl_status_t status = layout_init_matrix(&a, p->a, p->m, p->k);
+    if (!status) status = layout_init_matrix(&b, p->b, p->k, p->n);
+    if (!status) status = layout_init_matrix(&c, (sl_matrix){p->c, p->c_stride, 1}, p->m, p->n);
+    if (!status) status = describe_product(out, view(&a), view(&b), view(&c));
+    if (!status)
+        status = dnnl_primitive_desc_query(*out, dnnl_query_impl_info_str, 0, (void *)&name);
+    layout_deinit(&a);
+    layout_deinit(&b);
+    layout_deinit(&c);
+    return !status && strncmp(name, "ref", 3) == 0 ? dnnl_unimplemented : status;
+}
+
+sl_code sl_dnnl_strided_create(const sl_gemm_product *product, sl_dnnl_matmul **out_matmul,
+                               sl_status *st) {
+    sl_dnnl_matmul *matmul = sl_calloc(1, sizeof *matmul);
+    if (!matmul) return sl_no_memory(st);
+    matmul->threads = 1;
+    int before = set_team(1);
+    dnnl_status_t status = describe_strided(&matmul->runner.description, product);
+    if (!status) status = runner_init(&matmul->runner, matmul_arguments, MAX_ARGUMENTS);
+    set_team(before);
+    if (status) sl_dnnl_matmul_destroy(matmul);
+    *out_matmul = status ? NULL : matmul;
+    return status == dnnl_unimplemented ? SL_OK : report(status, "prepare a matrix product", st);
 }
 
 void sl_dnnl_matmul_destroy(sl_dnnl_matmul *matmul) {
@@ -248,7 +292,7 @@ sl_code sl_dnnl_sgemm(const sl_gemm_product *p, sl_status *st) {
     bool plain_a = row_major(p->a, p->k), plain_b = row_major(p->b, p->n);
     int before = set_team(1);
     dnnl_status_t status =
-        dnnl_sgemm(plain_a ? 'N' : 'T', plain_b ? 'N' : 'T', p->m, p->n, p->k, p->alpha, p->a.data,
+        dnnl_sgemm(plain_a ? 'N' : 'T', plain_b ? 'N' : 'T', p->m, p->n, p->k, 1, p->a.data,
                    plain_a ? p->a.row_stride : p->a.column_stride, p->b.data,
                    plain_b ? p->b.row_stride : p->b.column_stride, 0, p->c, p->c_stride);
     set_team(before);

@@ -9,6 +9,7 @@ const sl_op *const sl_nn_ops[] = {
     &sl_op_pool,
     &sl_op_matmul,
     &sl_op_linear,
+    &sl_op_product,
     NULL,
 };
 /* clang-format on */

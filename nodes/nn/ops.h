@@ -13,6 +13,7 @@ extern const sl_op sl_op_gelu;
 extern const sl_op sl_op_pool;
 extern const sl_op sl_op_matmul;
 extern const sl_op sl_op_linear;
+extern const sl_op sl_op_product;
 
 /* Indices into the attributes of these operators' nodes, and into their choices. */
 enum { SL_SOFTMAX_AXIS, SL_SOFTMAX_LOG };
@@ -22,7 +23,15 @@ enum { SL_GELU_APPROXIMATE }; /* 0 for none, 1 for tanh */
 enum { SL_POOL_MODE, SL_POOL_NORMALIZE };
 enum { SL_POOL_MEAN, SL_POOL_CLS };
 enum { SL_MATMUL_FLATTEN };
-enum { SL_LINEAR_ALPHA, SL_LINEAR_TRANSPOSED, SL_LINEAR_ACTIVATION }; /* an sl_activation */
+/* `linear` and `product` have the same attributes and operands. The activation is an sl_activation.
+ * A perm, if given, transposes its operand before anything else, and has no negative axes. */
+enum {
+    SL_LINEAR_FLATTEN,
+    SL_LINEAR_ALPHA,
+    SL_LINEAR_ACTIVATION,
+    SL_LINEAR_PERM_A,
+    SL_LINEAR_PERM_B
+};
 
-/* The operands of `linear`. The bias is [n], and the residual has the output's shape. */
-enum { SL_LINEAR_X, SL_LINEAR_WEIGHT, SL_LINEAR_BIAS, SL_LINEAR_RESIDUAL };
+/* The bias and the scale are [n], and the residual has the output's shape. */
+enum { SL_LINEAR_X, SL_LINEAR_WEIGHT, SL_LINEAR_BIAS, SL_LINEAR_RESIDUAL, SL_LINEAR_SCALE };

@@ -1,5 +1,6 @@
 #include "nodes/nn/weights.h"
 
+#include "engine/graph.h"
 #include "kernels/copy/copy.h"
 
 /* The one stride that walks axes first..end-1 in order, if there is one. *stride stays as it is
@@ -23,27 +24,42 @@ bool sl_tensor_as_matrix(const sl_tensor *tensor, int split, sl_matrix *out_matr
             merge_axes(tensor, split, tensor->rank, &out_matrix->column_stride));
 }
 
-sl_tensor sl_call_dense_input(const sl_call *call, void *to) {
-    const sl_tensor *from = call->in[0];
+void sl_tensor_copy_dense(void *to, const sl_tensor *from, int threads) {
     sl_tensor copy = sl_tensor_shaped(from->dtype, from->rank, from->shape);
     sl_tensor_attach(&copy, to);
     sl_copy how = {to, from->data, sl_dtype_size(from->dtype), from->rank};
     for (int i = 0; i < from->rank; i++)
         how.axes[i] = (sl_copy_axis){from->shape[i], copy.strides[i], from->strides[i]};
-    sl_copy_run(&how, call->threads);
-    return copy;
+    sl_copy_run(&how, threads);
 }
 
-sl_code sl_weights_prepare(sl_call *call, bool transposed) {
-    const sl_tensor *from = call->in[1];
-    const int down = transposed, across = !transposed;
-    sl_matrix matrix = {from->data, from->strides[down], from->strides[across]};
+void **sl_call_gemm_cache(sl_call *call) {
+    static const char key;
+    return sl_call_local(call, &key, sl_gemm_cache_destroy);
+}
+
+static sl_code pack(const sl_tensor *from, void **out_weights, sl_status *st) {
+    sl_matrix matrix = {from->data, from->strides[0], from->strides[1]};
     sl_gemm_weights *weights;
     SL_TRY(sl_gemm_weights_create(sl_gemm_best_backend(), sl_gemm_best_kernels(), matrix,
-                                  from->shape[down], from->shape[across], &weights, call->st));
-    call->state = weights;
-    call->absorbed |= 1u << 1;
+                                  from->shape[0], from->shape[1], &weights, st));
+    *out_weights = weights;
     return SL_OK;
+}
+
+sl_code sl_weights_prepare(sl_call *call, const sl_tensor *weight) {
+    const sl_value *constant = call->node->in[1];
+    call->absorbed |= 1u << 1;
+    if (!call->locals || constant->readers.count < 2) return pack(weight, &call->state, call->st);
+    /* A constant and its transpose are packed apart, so each has a key of its own. */
+    const sl_tensor *stored = call->in[1];
+    bool transposed =
+        weight->strides[0] != stored->strides[0] || weight->shape[0] != stored->shape[0];
+    void **shared = sl_call_local(call, &constant->tensor.shape[transposed], sl_weights_destroy);
+    if (!shared) return sl_no_memory(call->st);
+    if (!*shared) SL_TRY(pack(weight, shared, call->st));
+    call->state = sl_gemm_weights_share(*shared);
+    return call->state ? SL_OK : sl_no_memory(call->st);
 }
 
 void sl_weights_destroy(void *state) { sl_gemm_weights_destroy(state); }
@@ -52,26 +68,27 @@ static bool rows_in_place(const sl_tensor *x, int split, sl_matrix *out_matrix) 
     return sl_tensor_as_matrix(x, split, out_matrix) && out_matrix->column_stride == 1;
 }
 
-size_t sl_weights_scratch_bytes(const sl_call *call, int split) {
+size_t sl_weights_scratch_bytes(const sl_tensor *x, int split) {
     sl_matrix matrix;
-    return rows_in_place(call->in[0], split, &matrix) ? 0 : (size_t)sl_tensor_bytes(call->in[0]);
+    return rows_in_place(x, split, &matrix) ? 0 : (size_t)sl_tensor_bytes(x);
 }
 
-sl_code sl_weights_run(sl_call *call, int split, sl_epilogue epilogue) {
-    static const char cache_key;
+sl_code sl_weights_run(sl_call *call, const sl_tensor *x, int split, sl_epilogue epilogue) {
     const sl_gemm_weights *weights = call->state;
     sl_matrix a;
-    if (!rows_in_place(call->in[0], split, &a))
-        a = (sl_matrix){sl_call_dense_input(call, call->scratch).data, weights->k, 1};
+    if (!rows_in_place(x, split, &a)) {
+        sl_tensor_copy_dense(call->scratch, x, call->threads);
+        a = (sl_matrix){call->scratch, weights->k, 1};
+    }
     sl_gemm_rows rows = {
-        .m = sl_dim_product(NULL, call->in[0]->shape, split),
+        .m = sl_dim_product(NULL, x->shape, split),
         .a = a.data,
         .c = call->out[0]->data,
         .a_stride = a.row_stride,
         .c_stride = weights->n,
         .epilogue = epilogue,
         .threads = call->threads,
-        .cache = sl_call_local(call, &cache_key, sl_gemm_cache_destroy),
+        .cache = sl_call_gemm_cache(call),
     };
     return rows.cache ? sl_gemm_apply(weights, &rows, call->st) : sl_no_memory(call->st);
 }

@@ -7,12 +7,14 @@
 /* Views a tensor as a matrix whose rows are its first `split` axes; false if its strides do not
  * allow that. */
 bool sl_tensor_as_matrix(const sl_tensor *tensor, int split, sl_matrix *out_matrix);
-/* A dense copy of input 0, at `to`. */
-sl_tensor sl_call_dense_input(const sl_call *call, void *to);
+void sl_tensor_copy_dense(void *to, const sl_tensor *from, int threads);
+/* Where this replica keeps oneDNN's primitives; NULL without memory. */
+void **sl_call_gemm_cache(sl_call *call);
 
-/* For prepare: packs input 1, which is [k, n] or if transposed [n, k], and absorbs it. */
-sl_code sl_weights_prepare(sl_call *call, bool transposed);
+/* For prepare: packs `weight`, which is input 1 or its transpose, and absorbs that input. The nodes
+ * of a plan share one packed copy. */
+sl_code sl_weights_prepare(sl_call *call, const sl_tensor *weight);
 void sl_weights_destroy(void *state);
-/* For reshape and run, where the first `split` axes of input 0 are the rows. */
-size_t sl_weights_scratch_bytes(const sl_call *call, int split);
-sl_code sl_weights_run(sl_call *call, int split, sl_epilogue epilogue);
+/* For reshape and run, where the first `split` axes of x are the rows. */
+size_t sl_weights_scratch_bytes(const sl_tensor *x, int split);
+sl_code sl_weights_run(sl_call *call, const sl_tensor *x, int split, sl_epilogue epilogue);

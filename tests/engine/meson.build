@@ -5,3 +5,4 @@ unit_tests += [
   'engine/ring',
   'engine/tensor',
 ]
+unit_tests += ['engine/buffer']

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/nn/gemm_kernels.h"
+#include "kernels/nn/gemm_tuning.h"
 #include "tests/support.h"
 
 #define UNTOUCHED (-7777.0f)
@@ -102,7 +103,8 @@ static void check_product(shape s, sl_matrix a, sl_matrix b, const float *c, int
                 sum += term;
                 size += fabs(term);
             }
-            double want = e.alpha * sum + (e.bias ? e.bias[j] : 0), got = c[i * c_stride + j];
+            double want = e.alpha * (e.scale ? e.scale[j] : 1) * sum + (e.bias ? e.bias[j] : 0),
+                   got = c[i * c_stride + j];
             if (e.activation) want = activated(e.activation, want);
             if (e.residual) want += e.residual[i * e.residual_stride + j];
             if (isnan(want) ? isnan(got) : fabs(got - want) <= 3e-6 + 5e-7 * size) continue;
@@ -131,8 +133,9 @@ static float *apply(const sl_gemm_weights *weights, sl_matrix a, int64_t m, int6
 
 static sl_epilogue any_epilogue(shape s, sl_activation activation) {
     sl_matrix residual = matrix(s.m, s.n, ROW_GAPS);
-    return (sl_epilogue){pick(2) ? 1 : -0.3f, pick(3) ? floats(s.n) : NULL, activation,
-                         pick(2) ? residual.data : NULL, residual.row_stride};
+    return (sl_epilogue){pick(2) ? 1 : -0.3f, pick(3) ? floats(s.n) : NULL,
+                         activation,          pick(2) ? residual.data : NULL,
+                         residual.row_stride, pick(2) ? floats(s.n) : NULL};
 }
 
 static void check_packed(shape s, order b_order, sl_activation activation, int threads) {
@@ -225,15 +228,23 @@ static void test_evicted_primitives_come_back(void **state) {
 /* A batch of [2, 3] in which A is shared along the first axis and B along the second. */
 static bool check_run_time(shape s, order a_order, order b_order, bool batched, int threads) {
     sl_status st;
-    sl_gemm_product p = {kernels, s.m, s.k, s.n, .c_stride = s.n + pick(2), .threads = threads};
+    sl_gemm_product p = {kernels,
+                         s.m,
+                         s.k,
+                         s.n,
+                         .c_stride = s.n + pick(2),
+                         .threads = threads,
+                         .cache = &cache,
+                         .stream = pick(2)};
     int64_t a_step, b_step, count = batched ? 6 : 1;
     p.a = matrices(batched ? 3 : 1, s.m, s.k, a_order, &a_step);
     p.b = matrices(batched ? 2 : 1, s.k, s.n, b_order, &b_step);
     p.c = output(count * s.m, p.c_stride);
-    p.alpha = pick(2) ? 1 : 0.125f;
+    p.epilogue = (sl_epilogue){.alpha = 1};
+    if (pick(2)) p.epilogue = any_epilogue((shape){count * s.m, s.k, s.n}, (sl_activation)pick(2));
     if (batched) p.batch = (sl_gemm_batch){2, {2, 3}, {0, a_step}, {b_step, 0}};
     p.scratch = floats((int64_t)sl_gemm_scratch_bytes(kernels, s.m, s.k, threads) / 4);
-    assert_true(sl_gemm_best_way(&p)->accepts(&p));
+    assert_true(sl_gemm_choose_way(&p, NULL)->accepts(&p));
     bool accepted = way->accepts(&p);
     if (accepted) assert_ok(way->run(&p, &st));
     check_margins(p.c, count * s.m, s.n, p.c_stride);
@@ -241,7 +252,8 @@ static bool check_run_time(shape s, order a_order, order b_order, bool batched, 
         sl_matrix a = p.a, b = p.b;
         a.data += i % 3 * a_step;
         b.data += i / 3 * b_step;
-        check_product(s, a, b, p.c + i * s.m * p.c_stride, p.c_stride, (sl_epilogue){p.alpha});
+        check_product(s, a, b, p.c + i * s.m * p.c_stride, p.c_stride,
+                      sl_epilogue_from(p.epilogue, i * s.m, 0));
     }
     free_floats();
     return accepted;
@@ -267,6 +279,52 @@ static void run_time_products(void) {
     }
 }
 
+/* Batches long enough to fetch each next product, with results that may go past the caches. */
+static void streamed_products(void) {
+    if (backend != sl_gemm_backends[0]) return;
+    way = &sl_gemm_way_own;
+    for (int i = 0; i < 24; i++)
+        check_run_time((shape){7 + pick(30), 1 + pick(40), 16 * (1 + pick(9))}, (order)pick(ORDERS),
+                       (order)pick(ORDERS), true, 1);
+}
+
+static sl_gemm_product transposed_product(shape s, int threads) {
+    sl_gemm_product p = {
+        kernels,        s.m, s.k, s.n, .c_stride = s.n, .epilogue.alpha = 1, .threads = threads,
+        .cache = &cache};
+    p.a = matrix(s.m, s.k, ROW_MAJOR);
+    p.b = matrix(s.k, s.n, COLUMN_MAJOR);
+    p.c = output(s.m, s.n);
+    p.scratch = floats((int64_t)sl_gemm_scratch_bytes(kernels, s.m, s.k, threads) / 4);
+    return p;
+}
+
+static sl_gemm_timings timings_of(shape s, int threads) {
+    sl_gemm_timings timings;
+    sl_gemm_product p = transposed_product(s, threads);
+    sl_gemm_choose_way(&p, &timings);
+    check_margins(p.c, s.m, s.n, s.n);
+    free_floats();
+    return timings;
+}
+
+static void test_each_bucket_is_timed_once_on_a_sample(void **state) {
+    (void)state;
+    if (sl_gemm_forced()) skip();
+    kernels = sl_gemm_best_kernels();
+    assert_int_equal(timings_of((shape){100, 70, 200}, 1).n, 200);
+    assert_int_equal(timings_of((shape){128, 65, 129}, 1).n, 200);
+    assert_int_equal(timings_of((shape){128, 65, 128}, 1).n, 128);
+    assert_int_equal(timings_of((shape){128, 65, 129}, 2).n, 129);
+    sl_gemm_timings large = timings_of((shape){1100, 1100, 1100}, 1);
+    assert_in_range(large.m * large.k * large.n, 1, 550 * 550 * 550);
+    sl_gemm_set_tuning(false);
+    assert_contains(timings_of((shape){100, 70, 200}, 1).untimed, "off");
+    sl_gemm_set_tuning(true);
+    sl_gemm_cache_destroy(cache);
+    cache = NULL;
+}
+
 #define FOR_EACH_BACKEND(check)                                                                    \
     {                                                                                              \
 #check, each_backend, .initial_state = &(void (*)(void)) { check }                         \
@@ -280,6 +338,8 @@ int main(void) {
         FOR_EACH_BACKEND(nan_stays_in_its_row_and_column),
         FOR_EACH_BACKEND(rows_do_not_depend_on_their_batch),
         FOR_EACH_BACKEND(run_time_products),
+        FOR_EACH_BACKEND(streamed_products),
+        cmocka_unit_test(test_each_bucket_is_timed_once_on_a_sample),
         cmocka_unit_test(test_evicted_primitives_come_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

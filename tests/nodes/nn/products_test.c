@@ -3,7 +3,9 @@
 
 #include "engine/executor.h"
 #include "engine/infer.h"
+#include "engine/program.h"
 #include "nodes/nn/ops.h"
+#include "nodes/tensor/ops.h"
 #include "tests/support.h"
 
 #define RANDOM(dtype, ...) sl_test_tensor(dtype, NULL, SL_DIMS(__VA_ARGS__))
@@ -146,9 +148,9 @@ static double activated(int activation, double x) {
 static void test_linear(void **state) {
     (void)state;
     static const char *const options[] = {
-        "activation=none",           "activation=relu transposed=1",
-        "activation=gelu",           "activation=gelu_tanh transposed=1 alpha=0.5",
-        "activation=tanh alpha=0.5", "activation=sigmoid transposed=1 alpha=0.5",
+        "activation=none",           "activation=relu perm_b=1,0",
+        "activation=gelu",           "activation=gelu_tanh perm_b=1,0 alpha=0.5",
+        "activation=tanh alpha=0.5", "activation=sigmoid perm_b=1,0 alpha=0.5",
     };
     sl_tensor x = RANDOM(SL_F32, 2, 7, 9), weight = RANDOM(SL_F32, 9, 21);
     sl_tensor bias = RANDOM(SL_F32, 21), residual = RANDOM(SL_F32, 2, 7, 21);
@@ -237,7 +239,7 @@ static void test_wrong_operands_are_named(void **state) {
     check_refused(graph, matmul, 3, "flatten is 3, expected 1 to 2", (sl_value *[]){x, w}, 2);
     check_refused(graph, matmul, -1, "flatten is -1", (sl_value *[]){x, w}, 2);
     check_refused(graph, linear, 0, "must be a constant", (sl_value *[]){x, INPUT(4, 5)}, 2);
-    check_refused(graph, linear, 0, "expected a last axis of 4", (sl_value *[]){INPUT(2, 3), w}, 2);
+    check_refused(graph, linear, 0, "b [4, 5] has 4 rows", (sl_value *[]){INPUT(2, 3), w}, 2);
     check_refused(graph, linear, 0, "the bias has shape [4], expected [5]",
                   (sl_value *[]){x, w, CONSTANT(4)}, 3);
     check_refused(graph, linear, 0, "the residual has shape [2, 4], expected [2, 5]",
@@ -269,11 +271,43 @@ static void test_packed_weights_replace_the_constant(void **state) {
     for (size_t i = 0; i < SL_COUNT_OF(all); i++) sl_tensor_release(&all[i]);
 }
 
+static void test_nodes_share_packed_weights(void **state) {
+    sl_graph *graph = *state;
+    sl_value *weight = CONSTANT(4, 4), *y = INPUT(graph->rows, 4);
+    for (int i = 0; i < 4; i++)
+        y = SL_NODE(graph, &sl_op_linear, i % 2 ? "perm_b=1,0" : NULL, y, weight);
+    assert_true(sl_graph_output(graph, "y", y));
+    sl_span span;
+    sl_program *program;
+    assert_true(sl_span_init_whole(&span, graph));
+    assert_ok(sl_program_create_consuming(graph, &span, &program, &st));
+    const sl_buffer *packed[4];
+    for (int i = 0; i < 4; i++) packed[i] = ((sl_gemm_weights *)program->steps[i].state)->buffer;
+    assert_ptr_equal(packed[0], packed[2]);
+    assert_ptr_equal(packed[1], packed[3]);
+    assert_ptr_not_equal(packed[0], packed[1]);
+    assert_null(weight->tensor.data);
+    sl_program_destroy(program);
+    sl_span_deinit(&span);
+}
+
+static void test_a_transposed_weight_is_copied_only_when_needed(void **state) {
+    sl_graph *graph = *state;
+    sl_value *turned = SL_NODE(graph, &sl_op_transpose, NULL, CONSTANT(5, 4));
+    SL_NODE(graph, &sl_op_matmul, NULL, INPUT(graph->rows, 4), turned);
+    assert_null(turned->tensor.data);
+    assert_true(sl_value_constant(SL_NODE(graph, &sl_op_matmul, NULL, CONSTANT(2, 4), turned)));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_numpy_rule_for_every_type),
         cmocka_unit_test(test_views_and_flatten),
         cmocka_unit_test(test_linear),
+        cmocka_unit_test_setup_teardown(test_nodes_share_packed_weights, create_graph,
+                                        destroy_graph),
+        cmocka_unit_test_setup_teardown(test_a_transposed_weight_is_copied_only_when_needed,
+                                        create_graph, destroy_graph),
         cmocka_unit_test_setup_teardown(test_planned_shapes_and_axes, create_graph, destroy_graph),
         cmocka_unit_test_setup_teardown(test_wrong_operands_are_named, create_graph, destroy_graph),
         cmocka_unit_test_setup_teardown(test_packed_weights_replace_the_constant, create_graph,
