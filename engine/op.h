@@ -98,6 +98,9 @@ enum {
     /* On a constant float32 matrix it is not folded until the result is needed, since a product can
      * pack its weights straight from the original. */
     SL_OP_FOLDS_LATE = 1 << 8,
+    /* It keeps rows apart though some of its values hold them end to end, where no axis shows it.
+     */
+    SL_OP_PACKED = 1 << 5,
 };
 
 enum { SL_AXIS_MIXED = -1 };

@@ -4,9 +4,12 @@
 #include "engine/parallel.h"
 #include "kernels/math/convert.h"
 #include "kernels/math/reduce.h"
+#include "nodes/nn/encoder.h"
 #include "nodes/nn/ops.h"
 
-enum { HIDDEN, MASK };
+enum { HIDDEN, MASK, OFFSETS };
+
+static bool is_packed(const sl_call *call) { return call->in_count > OFFSETS; }
 
 /* The floors under the two divisors, as in sentence-transformers. */
 static const double least_weight = 1e-9, least_norm = 1e-12;
@@ -28,7 +31,8 @@ static sl_code pool_reshape(sl_call *call) {
                        sl_shape_text(call->symbols, mask).text);
     sl_tensor *y = call->out[0];
     y->rank = 2;
-    y->shape[0] = hidden->shape[0];
+    y->shape[0] = is_packed(call) ? sl_dim_sub(call->symbols, call->in[OFFSETS]->shape[0], 1)
+                                  : hidden->shape[0];
     y->shape[1] = hidden->shape[2];
     if (!call->symbols && y->shape[0] > 0)
         call->scratch_bytes = (size_t)sl_dim_mul(NULL, room_for(y->shape[1]),
@@ -56,8 +60,10 @@ static double add_row(const sl_call *call, double *sums, int64_t row) {
     const sl_reduce_kernels *kernels = sl_variant_best(sl_reduce_variants);
     bool first_only = call->attr[SL_POOL_MODE].integer == SL_POOL_CLS;
     int64_t tokens = call->in[MASK]->shape[1];
+    const int64_t *span = is_packed(call) ? (const int64_t *)call->in[OFFSETS]->data + row
+                                          : (const int64_t[]){row * tokens, (row + 1) * tokens};
     double total = 0;
-    for (int64_t token = row * tokens; token < (row + 1) * tokens; token++) {
+    for (int64_t token = span[0]; token < span[1]; token++) {
         double weight = sl_tensor_real(call->in[MASK], token);
         if (weight == 0) continue;
         add_token(kernels, sums, call->in[HIDDEN], token, first_only ? 1 : weight);
@@ -90,16 +96,16 @@ static void pool_rows(void *context, int64_t first, int64_t end, int thread) {
 
 static sl_code pool_run(sl_call *call) {
     const sl_dim *shape = call->in[HIDDEN]->shape;
-    double tokens = call->attr[SL_POOL_MODE].integer == SL_POOL_CLS ? 1 : (double)shape[1];
-    sl_parallel(call->threads, shape[0], (1 + 0.1 * tokens) * (double)shape[2], pool_rows, call);
+    int64_t rows = call->out[0]->shape[0];
+    double tokens = call->attr[SL_POOL_MODE].integer == SL_POOL_CLS
+                        ? 1
+                        : (double)(shape[0] * shape[1]) / (double)rows;
+    sl_parallel(call->threads, rows, (1 + 0.1 * tokens) * (double)shape[2], pool_rows, call);
     return SL_OK;
 }
 
-static const sl_port inputs[] = {
-    {"hidden", SL_FLOATS, SL_PORT_T},
-    {"mask", SL_NUMBERS | SL_TYPE(SL_BOOL), 0},
-    {0},
-};
+#define PORTS                                                                                      \
+    {"hidden", SL_FLOATS, SL_PORT_T}, { "mask", SL_NUMBERS | SL_TYPE(SL_BOOL) }
 
 static const sl_attribute attributes[] = {
     {"mode", SL_ATTR_CHOICE, "The mean weighted by the mask, or the first token that it keeps.",
@@ -111,10 +117,21 @@ static const sl_attribute attributes[] = {
 const sl_op sl_op_pool = {
     .name = "pool",
     .summary = "One vector for each row, from its tokens' vectors; masked tokens are never read.",
-    .inputs = inputs,
+    .inputs = (const sl_port[]){PORTS, {0}},
     .outputs = (const sl_port[]){{"y", 0, SL_PORT_T}, {0}},
     .attributes = attributes,
     .reshape = pool_reshape,
     .map_axis = pool_map_axis,
+    .run = pool_run,
+};
+
+const sl_op sl_op_packed_pool = {
+    .name = "pool",
+    .summary = "The same on packed values.",
+    .inputs = (const sl_port[]){PORTS, {"offsets", SL_TYPE(SL_I64)}, {0}},
+    .outputs = (const sl_port[]){{"y", 0, SL_PORT_T}, {0}},
+    .attributes = attributes,
+    .flags = SL_OP_INTERNAL | SL_OP_PACKED,
+    .reshape = pool_reshape,
     .run = pool_run,
 };
