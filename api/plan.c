@@ -54,7 +54,7 @@ sl_plan *sl_target_plan(const char *target, const sl_target_settings *settings,
     sl_gemm_set_tuning(!settings->no_tune);
     sl_status st;
     sl_plan *plan = NULL;
-    if (sl_plan_create(graph, &planner, &plan, &st) != SL_OK)
+    if (sl_plan_create_checked(graph, &planner, &plan, &st) != SL_OK)
         sl_problem(problems, (sl_place){target}, "%s", st.text);
     return plan;
 }

@@ -13,6 +13,25 @@ sl_node *sl_node_create_like(sl_graph *graph, const sl_node *like, const sl_op *
     return node;
 }
 
+sl_node *sl_node_create_twin(sl_graph *graph, const sl_node *like, const sl_op *op,
+                             sl_value *const inputs[], int input_count) {
+    sl_node *node = sl_node_create_like(graph, like, op, like->name, inputs, input_count);
+    if (!node) return NULL;
+    for (int i = 0; i < sl_attribute_count(op->attributes); i++) node->attr[i] = like->attr[i];
+    node->rule = like->rule;
+    return node;
+}
+
+sl_code sl_graph_insert_twin(sl_graph *graph, sl_node *twin, const sl_node *like, sl_node *before,
+                             sl_status *st) {
+    if (!twin) return sl_no_memory(st);
+    SL_TRY(sl_graph_insert(graph, twin, before, like->out_count, st));
+    SL_EACH (name, like->fused) {
+        if (!sl_array_push(&twin->fused, *name)) return sl_no_memory(st);
+    }
+    return SL_OK;
+}
+
 bool sl_node_set_integers(sl_graph *graph, sl_node *node, const char *name, const int64_t values[],
                           int count) {
     sl_attr *attr = sl_node_attr(node, name);

@@ -6,6 +6,12 @@
 /* A node, not yet inserted, in the group and place of `like`, or in none for NULL. */
 sl_node *sl_node_create_like(sl_graph *graph, const sl_node *like, const sl_op *op,
                              const char *name, sl_value *const inputs[], int input_count);
+/* A node like `like` in all but its operator, which has the same attributes, and its operands. */
+sl_node *sl_node_create_twin(sl_graph *graph, const sl_node *like, const sl_op *op,
+                             sl_value *const inputs[], int input_count);
+/* Inserts a twin, which then stands for the same original nodes. It accepts NULL, for no memory. */
+sl_code sl_graph_insert_twin(sl_graph *graph, sl_node *twin, const sl_node *like, sl_node *before,
+                             sl_status *st);
 /* Sets a list attribute to a copy of the values; false if memory ran out. */
 bool sl_node_set_integers(sl_graph *graph, sl_node *node, const char *name, const int64_t values[],
                           int count);

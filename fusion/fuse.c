@@ -148,11 +148,15 @@ static bool is_listed(const sl_words *names, const char *wanted) {
     return false;
 }
 
-sl_code sl_fuse(sl_plan *plan, const sl_words *without_rules, sl_status *st) {
-    SL_EACH (name, *without_rules) SL_TRY(sl_rule_check_name(*name, st));
+sl_code sl_fuse(sl_plan *plan, const sl_planner_settings *settings, sl_status *st) {
+    const sl_words *without_rules = &settings->without_rules;
+    SL_EACH (name, *without_rules) {
+        if (!settings->rules) SL_TRY(sl_rule_check_name(*name, st));
+    }
     SL_ARRAY(const sl_rule *) rules = {0};
     bool listed = true;
-    for (const sl_rule *const *rule = sl_rules; listed && *rule; rule++)
+    for (const sl_rule *const *rule = settings->rules ? settings->rules : sl_rules; listed && *rule;
+         rule++)
         listed = is_listed(without_rules, (*rule)->name) || sl_array_push(&rules, *rule);
     sl_code code = listed ? settle(plan, rules.items, rules.count, st) : sl_no_memory(st);
     sl_free(rules.items);

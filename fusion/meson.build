@@ -28,3 +28,14 @@ sources += files(
   'rules/transposes.c',
   'rules/unsqueeze_concat.c',
 )
+
+sources += files('checked_plan.c', 'padding_analysis.c', 'self_check.c')
+sources += files(
+  'rules/attention.c',
+  'rules/attention_mask.c',
+  'rules/attention_qkv.c',
+  'rules/first_token.c',
+  'rules/heads.c',
+  'rules/tokens.c',
+  'rules/unpad.c',
+)

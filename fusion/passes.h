@@ -9,12 +9,14 @@ sl_code sl_fold_waiting(sl_graph *graph, bool fuses, sl_status *st);
 /* Replaces shape arithmetic by constants, or by a `sizes` node for each use. */
 sl_code sl_settle_shapes(sl_graph *graph, sl_status *st);
 /* Applies the rules until none fits, and records the fusions and the near misses. */
-sl_code sl_fuse(sl_plan *plan, const sl_words *without_rules, sl_status *st);
+sl_code sl_fuse(sl_plan *plan, const sl_planner_settings *settings, sl_status *st);
 /* Puts a `pad` node wherever a ragged value meets a port that cannot take it. */
 sl_code sl_insert_padding(sl_graph *graph, sl_status *st);
 /* Fills plan->stages with their names, spans and slots, and their groups' settings. */
 sl_code sl_cut_stages(sl_plan *plan, bool stage_per_node, sl_status *st);
 /* Sets each value's row axis, and how freely each stage may merge rows. */
 void sl_analyse_rows(sl_plan *plan);
+/* Sets what each stage needs to know about the lengths of its texts. */
+void sl_analyse_padding(sl_plan *plan);
 /* Fills in the batch and queue limits that no group set, and the size of a part. */
 void sl_choose_batch_limits(sl_plan *plan);

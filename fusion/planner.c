@@ -18,11 +18,12 @@ static sl_code run_passes(sl_plan *plan, const sl_planner_settings *settings, sl
     sl_graph_prune(plan->graph);
     SL_TRY(sl_fold_waiting(plan->graph, fuses, st));
     SL_TRY(sl_settle_shapes(plan->graph, st));
-    if (fuses) SL_TRY(sl_fuse(plan, &settings->without_rules, st));
+    if (fuses) SL_TRY(sl_fuse(plan, settings, st));
     SL_TRY(sl_fold_waiting(plan->graph, false, st));
     SL_TRY(sl_insert_padding(plan->graph, st));
     SL_TRY(sl_cut_stages(plan, settings->stage_per_node, st));
     sl_analyse_rows(plan);
+    sl_analyse_padding(plan);
     sl_choose_batch_limits(plan);
     if (sl_symbols_failed(plan->graph->symbols)) return sl_no_memory(st);
     SL_EACH (stage, plan->stages) SL_TRY(build_stage(plan, stage, settings, st));

@@ -11,12 +11,17 @@
     X(layer_norm)                                                                                  \
     X(layer_norm_bias)                                                                             \
     X(gelu)                                                                                        \
+    X(attention)                                                                                   \
+    X(attention_mask)                                                                              \
     X(split_concat)                                                                                \
     X(linear_transpose)                                                                            \
     X(linear_bias)                                                                                 \
     X(linear_scale)                                                                                \
     X(linear_activation)                                                                           \
-    X(linear_residual)
+    X(linear_residual)                                                                             \
+    X(unpad)                                                                                       \
+    X(first_token)                                                                                 \
+    X(attention_qkv)
 
 #define DECLARE(name) extern const sl_rule sl_rule_##name;
 #define LIST(name) &sl_rule_##name,

@@ -1,0 +1,79 @@
+/* Plans a graph so that no faulty rule can change its answers unnoticed. */
+#include <string.h>
+
+#include "engine/alloc.h"
+#include "engine/log.h"
+#include "fusion/match.h"
+#include "fusion/planner.h"
+#include "fusion/self_check.h"
+
+static sl_code plan_copy(const sl_graph *graph, const sl_planner_settings *settings,
+                         sl_plan **out_plan, sl_status *st) {
+    sl_graph *copy = sl_graph_clone(graph);
+    return copy ? sl_plan_create(copy, settings, out_plan, st) : sl_no_memory(st);
+}
+
+static bool was_applied(const sl_plan *plan, const char *rule) {
+    SL_EACH (fusion, plan->fusions) {
+        if (strcmp(fusion->rule, rule) == 0) return true;
+    }
+    return false;
+}
+
+/* The plan without that rule too, if it passes; else NULL. */
+static sl_plan *try_without(const sl_graph *graph, sl_planner_settings settings,
+                            const sl_probe *probe, const char *rule) {
+    sl_status st;
+    sl_plan *plan = NULL;
+    sl_words names = {0};
+    bool listed = sl_array_push(&names, rule);
+    SL_EACH (name, settings.without_rules) listed = listed && sl_array_push(&names, *name);
+    settings.without_rules = names;
+    bool passes = listed && plan_copy(graph, &settings, &plan, &st) == SL_OK &&
+                  sl_probe_check(probe, plan, &st) == SL_OK;
+    sl_free(names.items);
+    if (passes) return plan;
+    sl_plan_release(plan);
+    return NULL;
+}
+
+/* Last rules first: leaving out an earlier one also takes away those that build on it. */
+static sl_code find_culprit(const sl_graph *graph, sl_planner_settings settings,
+                            const sl_probe *probe, sl_plan **plan, sl_status *st) {
+    const sl_rule *const *rules = settings.rules ? settings.rules : sl_rules;
+    size_t count = 0;
+    while (rules[count]) count++;
+    const char *culprit = NULL;
+    sl_plan *sound = NULL;
+    while (!sound && count-- > 0)
+        if (was_applied(*plan, culprit = rules[count]->name))
+            sound = try_without(graph, settings, probe, culprit);
+    sl_log(SL_LOG_WARNING, "self-check of '%s': with fusion, %s; running without %s%s", graph->name,
+           st->text, sound ? "the rule " : "fusion", sound ? culprit : "");
+    sl_plan_release(*plan);
+    *plan = sound;
+    settings.no_fuse = true;
+    return sound ? SL_OK : plan_copy(graph, &settings, plan, st);
+}
+
+static sl_code plan_and_check(const sl_graph *graph, const sl_planner_settings *settings,
+                              const sl_probe *probe, sl_plan **out_plan, sl_status *st) {
+    SL_TRY(plan_copy(graph, settings, out_plan, st));
+    (*out_plan)->checked = true;
+    if (sl_probe_check(probe, *out_plan, st) == SL_OK) return SL_OK;
+    SL_TRY(find_culprit(graph, *settings, probe, out_plan, st));
+    (*out_plan)->checked = true;
+    return SL_OK;
+}
+
+sl_code sl_plan_create_checked(sl_graph *graph, const sl_planner_settings *settings,
+                               sl_plan **out_plan, sl_status *st) {
+    sl_probe probe = {0};
+    sl_graph_prune(graph);
+    bool probed = !settings->no_fuse && !settings->stage_per_node && sl_probe_init(&probe, graph);
+    sl_code code = probed ? plan_and_check(graph, settings, &probe, out_plan, st)
+                          : sl_plan_create(graph, settings, out_plan, st);
+    if (probed) sl_graph_destroy(graph);
+    sl_probe_deinit(&probe);
+    return code;
+}

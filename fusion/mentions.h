@@ -1,0 +1,22 @@
+/* Whether a value depends on a symbol. */
+#pragma once
+
+#include "engine/graph.h"
+
+static inline bool sl_dims_mention(const sl_graph *graph, const sl_dim dims[], int64_t count,
+                                   sl_dim symbol) {
+    for (int64_t i = 0; i < count; i++)
+        if (sl_dim_mentions(graph->symbols, dims[i], symbol)) return true;
+    return false;
+}
+
+static inline bool sl_shape_mentions(const sl_graph *graph, const sl_value *value, sl_dim symbol) {
+    return value->tensor.rank == SL_UNKNOWN_RANK ||
+           sl_dims_mention(graph, value->tensor.shape, value->tensor.rank, symbol);
+}
+
+static inline bool sl_contents_mention(const sl_graph *graph, const sl_value *value,
+                                       sl_dim symbol) {
+    return value->symbolic &&
+           sl_dims_mention(graph, value->tensor.data, sl_tensor_count(&value->tensor), symbol);
+}

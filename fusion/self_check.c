@@ -1,0 +1,157 @@
+#include "fusion/self_check.h"
+
+#include <math.h>
+#include <sched.h>
+#include <string.h>
+
+#include "engine/alloc.h"
+#include "fusion/passes.h"
+
+enum { ROWS = 2, OTHER_SIZES = 6, MOST_INPUT_BYTES = 1 << 20, WORKING_BYTES = 64 << 20 };
+
+/* Rounding moves a result by some 1e-6 of the largest, and a wrong rule by far more. */
+static const double tolerance = 2e-3, least_scale = 1e-2;
+
+static int64_t probe_size(void *graph, sl_dim symbol) {
+    return symbol == ((const sl_graph *)graph)->rows ? ROWS : OTHER_SIZES;
+}
+
+/* Integers are 0 or 1, which suits ids, indices and masks alike. Texts differ in length. */
+static void fill(const sl_tensor *input, uint64_t seed) {
+    static const char text[] = "One short text, and more.";
+    for (int64_t i = 0; i < sl_tensor_count(input); i++) {
+        seed = seed * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+        if (sl_dtype_in(input->dtype, SL_TEXTS))
+            ((sl_string *)input->data)[i] =
+                (sl_string){text + i % 3 * 10, strlen(text + i % 3 * 10)};
+        else if (sl_dtype_in(input->dtype, SL_FLOATS))
+            sl_store_real(input->dtype, input->data, i, (double)(seed >> 40) / (1 << 23) - 1);
+        else
+            sl_store_integer(input->dtype, input->data, i, seed >> 62 != 0);
+    }
+}
+
+static bool make_inputs(sl_probe *probe, sl_graph *graph) {
+    sl_status st;
+    for (size_t i = 0; i < probe->input_count; i++) {
+        const sl_tensor *type = &graph->inputs.items[i].value->tensor;
+        sl_tensor *input = &probe->inputs[i];
+        *input = sl_tensor_shaped(type->dtype, SL_MAX(type->rank, 0), type->shape);
+        for (int axis = 0; axis < input->rank; axis++)
+            sl_dim_evaluate(graph->symbols, type->shape[axis], probe_size, graph,
+                            &input->shape[axis]);
+        if (sl_tensor_bytes(input) > MOST_INPUT_BYTES || sl_tensor_allocate(input, &st) != SL_OK)
+            return false;
+        fill(input, i + 1);
+    }
+    return true;
+}
+
+static bool run_unfused(sl_probe *probe, sl_graph *graph) {
+    sl_status st;
+    sl_span span = {0};
+    sl_program *program = NULL;
+    bool ready = sl_settle_shapes(graph, &st) == SL_OK && sl_insert_padding(graph, &st) == SL_OK &&
+                 sl_span_init_whole(&span, graph) &&
+                 sl_program_create(graph, &span, &program, &st) == SL_OK;
+    sl_frame *frame = ready ? sl_frame_create(program, WORKING_BYTES) : NULL;
+    bool ran = frame && sl_frame_run(frame, probe->inputs, probe->expected, 1, NULL, &st) == SL_OK;
+    sl_frame_destroy(frame);
+    sl_program_destroy(program);
+    sl_span_deinit(&span);
+    return ran;
+}
+
+bool sl_probe_init(sl_probe *probe, const sl_graph *graph) {
+    *probe = (sl_probe){
+        .inputs = sl_calloc(graph->inputs.count + graph->outputs.count, sizeof(sl_tensor))};
+    if (!probe->inputs) return false;
+    probe->input_count = graph->inputs.count;
+    probe->output_count = graph->outputs.count;
+    probe->expected = probe->inputs + probe->input_count;
+    sl_graph *copy = sl_graph_clone(graph);
+    bool ran = copy && make_inputs(probe, copy) && run_unfused(probe, copy);
+    sl_graph_destroy(copy);
+    return ran;
+}
+
+static void release_all(sl_tensor tensors[], size_t count) {
+    for (size_t i = 0; tensors && i < count; i++) sl_tensor_release(&tensors[i]);
+    sl_free(tensors);
+}
+
+void sl_probe_deinit(sl_probe *probe) {
+    release_all(probe->inputs, probe->input_count + probe->output_count);
+}
+
+typedef struct {
+    sl_batch batch;
+    atomic_bool done;
+} awaited;
+
+static void note_done(sl_batch *batch) { SL_CONTAINER_OF(batch, awaited, batch)->done = true; }
+
+static sl_code run_stage(const sl_stage *stage, sl_tensor slots[], sl_status *st) {
+    const size_t inputs = stage->span.inputs.count, outputs = stage->span.outputs.count;
+    sl_tensor *tensors = sl_calloc(inputs + outputs, sizeof(sl_tensor));
+    void *replica = tensors ? stage->device->replica_create(stage->built, INT64_MAX) : NULL;
+    if (!replica) {
+        sl_free(tensors);
+        return sl_no_memory(st);
+    }
+    for (size_t i = 0; i < inputs; i++) tensors[i] = sl_tensor_share(&slots[stage->input_slots[i]]);
+    awaited run = {{.in = tensors, .out = tensors + inputs, .threads = 1, .complete = note_done}};
+    stage->device->submit(replica, &run.batch);
+    while (!run.done) sched_yield();
+    stage->device->replica_destroy(replica);
+    for (size_t i = 0; i < outputs; i++) {
+        sl_tensor_release(&slots[stage->output_slots[i]]);
+        slots[stage->output_slots[i]] = sl_tensor_share(&run.batch.out[i]);
+    }
+    release_all(tensors, inputs + outputs);
+    *st = run.batch.status;
+    return st->code;
+}
+
+static bool same_element(const sl_tensor *got, const sl_tensor *want, int64_t i, double margin) {
+    if (sl_dtype_in(want->dtype, SL_TEXTS)) {
+        sl_string a = ((const sl_string *)got->data)[i], b = ((const sl_string *)want->data)[i];
+        return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+    }
+    if (!sl_dtype_in(want->dtype, SL_FLOATS))
+        return sl_tensor_integer(got, i) == sl_tensor_integer(want, i);
+    double a = sl_tensor_real(got, i), b = sl_tensor_real(want, i);
+    return a == b || fabs(a - b) <= margin || (isnan(a) && isnan(b));
+}
+
+static sl_code compare(const sl_tensor *got, const sl_tensor *want, const char *name,
+                       sl_status *st) {
+    if (got->dtype != want->dtype || !sl_tensor_same_shape(got, want))
+        return sl_fail(st, SL_INTERNAL, "output '%s' has another type or shape", name);
+    const int64_t count = want->dtype == SL_NONE ? 0 : sl_tensor_count(want);
+    double scale = least_scale;
+    for (int64_t i = 0; i < count && sl_dtype_in(want->dtype, SL_FLOATS); i++)
+        if (isfinite(sl_tensor_real(want, i))) scale = fmax(scale, fabs(sl_tensor_real(want, i)));
+    /* One step of a 16-bit float is larger than the tolerance. */
+    double margin = scale * tolerance * (sl_dtype_size(want->dtype) == 2 ? 10 : 1);
+    for (int64_t i = 0; i < count; i++)
+        if (!same_element(got, want, i, margin))
+            return sl_fail(st, SL_INTERNAL, "output '%s' differs", name);
+    return SL_OK;
+}
+
+static sl_code check(const sl_probe *probe, const sl_plan *plan, sl_tensor slots[], sl_status *st) {
+    for (size_t i = 0; i < probe->input_count; i++) slots[i] = sl_tensor_share(&probe->inputs[i]);
+    SL_EACH (stage, plan->stages) SL_TRY(run_stage(stage, slots, st));
+    for (size_t i = 0; i < probe->output_count; i++)
+        SL_TRY(compare(&slots[plan->output_slots[i]], &probe->expected[i],
+                       plan->graph->outputs.items[i].name, st));
+    return SL_OK;
+}
+
+sl_code sl_probe_check(const sl_probe *probe, const sl_plan *plan, sl_status *st) {
+    sl_tensor *slots = sl_calloc((size_t)plan->slot_count, sizeof(sl_tensor));
+    sl_code code = slots ? check(probe, plan, slots, st) : sl_no_memory(st);
+    release_all(slots, (size_t)plan->slot_count);
+    return code;
+}

@@ -1,0 +1,17 @@
+/* Comparing a plan with the graph that it came from, on a small made-up request. */
+#pragma once
+
+#include "engine/plan.h"
+
+typedef struct {
+    sl_tensor *inputs, *expected; /* as the graph's inputs and outputs */
+    size_t input_count, output_count;
+} sl_probe;
+
+/* Runs a copy of the graph, unfused, on a made-up request. False where there is no such request, as
+ * when the graph refuses it or it would not be small. sl_probe_deinit is due either way. */
+bool sl_probe_init(sl_probe *probe, const sl_graph *graph);
+void sl_probe_deinit(sl_probe *probe);
+
+/* Fails, saying how, if the plan's answer differs by more than rounding explains. */
+sl_code sl_probe_check(const sl_probe *probe, const sl_plan *plan, sl_status *st);
