@@ -9,13 +9,13 @@ static void landed(sl_course *course, sl_flight *first, sl_flight *last) {
     sl_flight *older = atomic_load(&inbox->landed);
     do last->next_landed = older;
     while (!atomic_compare_exchange_weak(&inbox->landed, &older, first));
-    uv_async_send(&inbox->bell);
+    sl_bell_ring(&inbox->bell);
 }
 
 static void made_room(sl_course *course) {
     sl_lane *lane = SL_CONTAINER_OF(course, sl_lane, course);
     if (atomic_load(&lane->hungry) && atomic_exchange(&lane->hungry, false))
-        uv_async_send(&lane->inbox->bell);
+        sl_bell_ring(&lane->inbox->bell);
 }
 
 static void returned(sl_course *course, sl_station *station) {
@@ -121,7 +121,7 @@ void sl_lane_feed(sl_lane *lane) {
                      true); /* before looking, so that new room cannot go unnoticed */
         int64_t room = atomic_load(&first->room);
         if (room == 0 || sent >= first->stage->settings.capacity) {
-            if (room > 0) uv_async_send(&lane->inbox->bell); /* sockets have their turn first */
+            if (room > 0) sl_bell_ring(&lane->inbox->bell); /* sockets have their turn first */
             break;
         }
         atomic_store(&lane->hungry, false);

@@ -5,11 +5,12 @@
 #include <uv.h>
 
 #include "engine/counters.h"
+#include "scheduler/bell.h"
 #include "scheduler/pool.h"
 
 /* How other threads reach the loop. */
 typedef struct {
-    uv_async_t bell;
+    sl_bell bell;
     _Atomic(sl_flight *) landed; /* newest first */
     _Atomic(sl_job *) jobs;      /* likewise */
     sl_pool *pool;

@@ -2,6 +2,7 @@ libraries += dependency('hwloc')
 sources += files(
   'admission.c',
   'batching.c',
+  'bell.c',
   'cgroup.c',
   'flight.c',
   'lane.c',

@@ -50,7 +50,7 @@ static void job_done(void *context, sl_job *job) {
     sl_inbox *inbox = context;
     job->next = atomic_load(&inbox->jobs);
     while (!atomic_compare_exchange_weak(&inbox->jobs, &job->next, job)) continue;
-    uv_async_send(&inbox->bell);
+    sl_bell_ring(&inbox->bell);
 }
 
 static void empty_inbox(sl_scheduler *self) {
@@ -78,8 +78,8 @@ static bool is_busy(const sl_scheduler *self) {
     return self->open_jobs || !TAILQ_EMPTY(&self->admission.open);
 }
 
-static void on_bell(uv_async_t *bell) {
-    sl_scheduler *self = bell->data;
+static void on_bell(sl_bell *bell) {
+    sl_scheduler *self = bell->handle.data;
     empty_inbox(self);
     if (self->drained && self->admission.unanswered == 0) {
         void (*drained)(void *, size_t) = self->drained;
@@ -87,7 +87,7 @@ static void on_bell(uv_async_t *bell) {
         uv_timer_stop(&self->drain_timer);
         drained(self->drained_context, self->cut_off);
     }
-    if (!is_busy(self)) uv_unref((uv_handle_t *)bell);
+    if (!is_busy(self)) uv_unref((uv_handle_t *)&bell->handle);
 }
 
 static void on_turn(uv_prepare_t *feeder) {
@@ -109,7 +109,7 @@ static void on_deadline(uv_timer_t *timer) {
     sl_scheduler *self = timer->data;
     self->next_deadline_ns = 0;
     watch_deadline(self, sl_admission_expire(&self->admission, sl_now_ns()));
-    uv_async_send(&self->inbox.bell);
+    sl_bell_ring(&self->inbox.bell);
 }
 
 static sl_plan *plan_at(sl_service *service, size_t index) {
@@ -130,14 +130,14 @@ static void submit(sl_service *service, sl_request *request) {
     sl_lane *lane = self->lanes;
     while (lane->plan != request->plan) lane++;
     watch_deadline(self, sl_admission_submit(&self->admission, lane, request));
-    if (is_busy(self)) uv_ref((uv_handle_t *)&self->inbox.bell);
+    if (is_busy(self)) uv_ref((uv_handle_t *)&self->inbox.bell.handle);
 }
 
 static void abandon(sl_service *service, sl_request *request) {
     sl_scheduler *self = owner_of(service);
     sl_admission_abort(&self->admission, request->flight, SL_DROPPED,
                        "nobody waits for the answer");
-    uv_async_send(&self->inbox.bell);
+    sl_bell_ring(&self->inbox.bell);
 }
 
 static void offload(sl_service *service, sl_job *job) {
@@ -146,7 +146,7 @@ static void offload(sl_service *service, sl_job *job) {
     *self->backlog_end = job;
     self->backlog_end = &job->next;
     self->open_jobs++;
-    uv_ref((uv_handle_t *)&self->inbox.bell);
+    uv_ref((uv_handle_t *)&self->inbox.bell.handle);
     offer_jobs(self);
 }
 
@@ -157,13 +157,13 @@ static void adopt_handle(sl_scheduler *self, void *handle) {
 }
 
 static sl_code open_handles(sl_scheduler *self, uv_loop_t *loop, sl_status *st) {
-    int error = uv_async_init(loop, &self->inbox.bell, on_bell);
+    int error = sl_bell_open(&self->inbox.bell, loop, on_bell);
     if (error) return sl_fail(st, SL_IO, "cannot start the scheduler: %s", uv_strerror(error));
     uv_prepare_init(loop, &self->feeder);
     uv_prepare_start(&self->feeder, on_turn);
     uv_timer_init(loop, &self->deadline_timer);
     uv_timer_init(loop, &self->drain_timer);
-    adopt_handle(self, &self->inbox.bell);
+    adopt_handle(self, &self->inbox.bell.handle);
     adopt_handle(self, &self->feeder);
     adopt_handle(self, &self->deadline_timer);
     adopt_handle(self, &self->drain_timer);
@@ -237,8 +237,8 @@ void sl_scheduler_drain(sl_scheduler *scheduler, int64_t timeout_ns,
     scheduler->drained = drained;
     scheduler->drained_context = context;
     uv_timer_start(&scheduler->drain_timer, on_drain_timeout, whole_ms(timeout_ns), 0);
-    uv_ref((uv_handle_t *)&scheduler->inbox.bell);
-    uv_async_send(&scheduler->inbox.bell);
+    uv_ref((uv_handle_t *)&scheduler->inbox.bell.handle);
+    sl_bell_ring(&scheduler->inbox.bell);
 }
 
 static void on_closed(uv_handle_t *handle) {
@@ -269,7 +269,7 @@ void sl_scheduler_destroy(sl_scheduler *scheduler) {
         sl_free(scheduler);
         return;
     }
-    uv_close((uv_handle_t *)&scheduler->inbox.bell, on_closed);
+    sl_bell_close(&scheduler->inbox.bell, on_closed);
     uv_close((uv_handle_t *)&scheduler->feeder, on_closed);
     uv_close((uv_handle_t *)&scheduler->deadline_timer, on_closed);
     uv_close((uv_handle_t *)&scheduler->drain_timer, on_closed);

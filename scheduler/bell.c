@@ -1,0 +1,35 @@
+#include "scheduler/bell.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+static void on_readable(uv_poll_t *handle, int status, int events) {
+    (void)status, (void)events;
+    sl_bell *bell = (sl_bell *)handle;
+    eventfd_t rings;
+    eventfd_read(bell->fd, &rings);
+    /* After the read and before the work, so that a ring is either served now or writes again. */
+    atomic_exchange(&bell->ringing, false);
+    bell->heard(bell);
+}
+
+int sl_bell_open(sl_bell *bell, uv_loop_t *loop, void (*heard)(sl_bell *bell)) {
+    *bell = (sl_bell){.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .heard = heard};
+    if (bell->fd < 0) return uv_translate_sys_error(errno);
+    int error = uv_poll_init(loop, &bell->handle, bell->fd);
+    if (error)
+        close(bell->fd);
+    else
+        uv_poll_start(&bell->handle, UV_READABLE, on_readable);
+    return error;
+}
+
+void sl_bell_ring(sl_bell *bell) {
+    if (!atomic_exchange(&bell->ringing, true)) eventfd_write(bell->fd, 1);
+}
+
+void sl_bell_close(sl_bell *bell, uv_close_cb closed) {
+    uv_close((uv_handle_t *)&bell->handle, closed);
+    close(bell->fd);
+}
