@@ -28,16 +28,10 @@ def encode(
     return [compiled.encode(x, padding=None, truncation=cut) for x in inputs]
 
 
-def embed(
-    folder: Path,
-    texts: Sequence[str],
-    pairs: Sequence[str] | None = None,
-    *,
-    max_tokens: int,
-    pooling: str = "mean",
-    normalize: bool = True,
-) -> NDArray[np.float32]:
-    """A model folder's embeddings, with each text run alone, so that nothing is padded."""
+def first_outputs(
+    folder: Path, texts: Sequence[str], pairs: Sequence[str] | None, max_tokens: int
+) -> list[NDArray[np.float32]]:
+    """The ONNX model's first output for each text, run alone, so that nothing is padded."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(str(folder / "onnx" / "model.onnx"), options)
@@ -49,7 +43,22 @@ def embed(
             "token_type_ids": encoding.type_ids,
         }
         feed = {i.name: np.array([known[i.name]], np.int64) for i in session.get_inputs()}
-        hidden = session.run(None, feed)[0][0]
+        rows.append(session.run(None, feed)[0][0])
+    return rows
+
+
+def embed(
+    folder: Path,
+    texts: Sequence[str],
+    pairs: Sequence[str] | None = None,
+    *,
+    max_tokens: int,
+    pooling: str = "mean",
+    normalize: bool = True,
+) -> NDArray[np.float32]:
+    """A model folder's embeddings."""
+    rows = []
+    for hidden in first_outputs(folder, texts, pairs, max_tokens):
         row = hidden.mean(axis=0) if pooling == "mean" else hidden[0]
         rows.append(row / np.linalg.norm(row) if normalize else row)
     return np.stack(rows)

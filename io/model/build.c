@@ -6,13 +6,13 @@
 #include "nodes/tensor/ops.h"
 #include "nodes/text/ops.h"
 
-static const char *prefixed(const sl_model_build *build, const char *name, const char *suffix) {
+static const char *prefixed(const sl_model_build *build, const char *name) {
     const char *prefix = build->use->prefix;
-    return sl_region_format(&build->graph->region, "%s%s%s%s", prefix ? prefix : "",
-                            prefix ? "/" : "", name, suffix);
+    return sl_region_format(&build->graph->region, "%s%s%s", prefix ? prefix : "",
+                            prefix ? "/" : "", name);
 }
 
-static sl_value *out_of_memory(const sl_model_build *build) {
+sl_value *sl_model_no_memory(const sl_model_build *build) {
     (void)sl_folder_no_memory(&build->folder);
     return NULL;
 }
@@ -21,10 +21,10 @@ sl_value *sl_model_add(const sl_model_build *build, const sl_op *op, const char 
                        sl_value *const inputs[], int input_count, const sl_model_attr attrs[]) {
     for (int i = 0; i < input_count; i++)
         if (!inputs[i]) return NULL;
-    const char *full_name = prefixed(build, name, "");
+    const char *full_name = prefixed(build, name);
     sl_node *node =
         full_name ? sl_node_create(build->graph, op, full_name, inputs, input_count) : NULL;
-    if (!node) return out_of_memory(build);
+    if (!node) return sl_model_no_memory(build);
     node->group = build->use->group;
     node->place = build->use->place;
     for (; attrs && attrs->name; attrs++) {
@@ -44,15 +44,33 @@ sl_value *sl_model_cast(const sl_model_build *build, sl_value *value, const char
     return sl_model_add(build, &sl_op_cast, name, &value, 1, (sl_model_attr[]){{"to", dtype}, {0}});
 }
 
-static sl_value *scalar(const sl_model_build *build, const char *suffix, int64_t number) {
-    const char *name = prefixed(build, "positions_", suffix);
-    sl_value *value = name ? sl_graph_integers(build->graph, name, &number, -1) : NULL;
-    return value ? value : out_of_memory(build);
+sl_value *sl_model_constant(const sl_model_build *build, const char *name,
+                            const sl_tensor *tensor) {
+    const char *full_name = prefixed(build, name);
+    sl_value *value = full_name ? sl_graph_constant(build->graph, full_name, tensor) : NULL;
+    return value ? value : sl_model_no_memory(build);
+}
+
+sl_value *sl_model_integer(const sl_model_build *build, const char *name, int64_t number) {
+    sl_tensor scalar = sl_tensor_shaped(SL_I64, 0, NULL);
+    sl_tensor_attach(&scalar, &number);
+    return sl_model_constant(build, name, &scalar);
+}
+
+int sl_model_find_output(const sl_model_build *build, const char *name) {
+    for (int i = 0; i < build->ports->output_count; i++)
+        if (strcmp(build->ports->outputs[i], name) == 0) return i;
+    return -1;
+}
+
+int64_t sl_model_hidden_size(const sl_model_build *build) {
+    const json_t *size = json_object_get(build->layout.config, "hidden_size");
+    return sl_json_index(size ? size : json_object_get(build->layout.config, "dim"));
 }
 
 static sl_value *count_positions(const sl_model_build *build, sl_value *ids) {
-    sl_value *first = scalar(build, "first", build->layout.first_position);
-    sl_value *one = scalar(build, "one", 1);
+    sl_value *first = sl_model_integer(build, "positions_first", build->layout.first_position);
+    sl_value *one = sl_model_integer(build, "positions_one", 1);
     sl_value *shape = sl_model_add(build, &sl_op_shape, "positions_shape", &ids, 1, NULL);
     sl_value *count =
         sl_model_add(build, &sl_op_gather, "positions_count", (sl_value *[]){shape, one}, 2, NULL);

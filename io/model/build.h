@@ -27,11 +27,20 @@ typedef struct {
  * any input is NULL, so a chain of calls needs one check, at its end. `attrs` may be NULL. */
 sl_value *sl_model_add(const sl_model_build *build, const sl_op *op, const char *name,
                        sl_value *const inputs[], int input_count, const sl_model_attr attrs[]);
+/* A copy of `tensor` as a constant, or one int64 without axes; NULL after reporting. */
+sl_value *sl_model_constant(const sl_model_build *build, const char *name, const sl_tensor *tensor);
+sl_value *sl_model_integer(const sl_model_build *build, const char *name, int64_t number);
+sl_value *sl_model_no_memory(const sl_model_build *build); /* reports it and gives NULL */
 /* The value itself if it has that type, else a cast of it. */
 sl_value *sl_model_cast(const sl_model_build *build, sl_value *value, const char *name,
                         sl_dtype dtype);
 /* The value for one of the ONNX model's inputs, from the tokenizer; NULL after reporting. */
 sl_value *sl_model_feed(const sl_model_build *build, const sl_onnx_input *input);
+
+/* The index of the ONNX model's output of that name, or -1. */
+int sl_model_find_output(const sl_model_build *build, const char *name);
+/* The width of the hidden states as config.json states it, or -1. */
+int64_t sl_model_hidden_size(const sl_model_build *build);
 
 /* What turns one of the ONNX model's outputs into the folder's. Each head is one file. */
 typedef struct {
@@ -39,4 +48,4 @@ typedef struct {
     sl_code (*add)(const sl_model_build *build, sl_value *result, sl_model_outputs *out_outputs);
 } sl_model_head;
 
-extern const sl_model_head sl_embedding_head;
+extern const sl_model_head sl_classifier_head, sl_embedding_head;

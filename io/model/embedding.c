@@ -139,13 +139,20 @@ static sl_code add_embedding(const sl_model_build *build, sl_value *hidden,
 
 static int find_hidden_states(const sl_model_build *build) {
     static const char *const usual[] = {"last_hidden_state", "token_embeddings"};
-    const sl_onnx_ports *ports = build->ports;
-    for (size_t u = 0; u < SL_COUNT_OF(usual); u++)
-        for (int i = 0; i < ports->output_count; i++)
-            if (strcmp(ports->outputs[i], usual[u]) == 0) return i;
-    /* A tagger's or a language model's logits have three axes too. */
-    for (int i = 0; i < ports->output_count; i++)
-        if (build->results[i]->tensor.rank == 3 && !strstr(ports->outputs[i], "logits")) return i;
+    for (size_t u = 0; u < SL_COUNT_OF(usual); u++) {
+        int named = sl_model_find_output(build, usual[u]);
+        if (named >= 0) return named;
+    }
+    /* A tagger's or a language model's logits have three axes too, and the hidden states that may
+     * come with them start at the first layer. */
+    for (int i = 0; i < build->ports->output_count; i++)
+        if (strstr(build->ports->outputs[i], "logits")) return -1;
+    bool headed = sl_config_is_for(build->layout.config, "For");
+    for (int i = 0; i < build->ports->output_count; i++) {
+        const sl_tensor *type = &build->results[i]->tensor;
+        if (type->rank != 3) continue;
+        return !headed || type->shape[2] == sl_model_hidden_size(build) ? i : -1;
+    }
     return -1;
 }
 

@@ -11,7 +11,17 @@
 
 /* The first that finds its output is used. */
 static const sl_model_head *const heads[] = {
+    &sl_classifier_head,
     &sl_embedding_head,
+};
+
+/* These answer per token. A config may name one although the export has left it out. */
+static const struct {
+    const char *task, *name;
+} other_heads[] = {
+    {"ForTokenClassification", "a token classifier"},
+    {"ForMaskedLM", "a masked language model"},
+    {"ForQuestionAnswering", "a question-answering model"},
 };
 
 static sl_code locate(sl_model_build *build) {
@@ -73,12 +83,14 @@ static sl_code add_head(const sl_model_build *build, sl_model_outputs *out_outpu
         snprintf(names + used, sizeof names - used, "%s'%s'", i ? ", " : "",
                  build->ports->outputs[i]);
     }
+    const char *kind = "this model";
+    for (size_t i = 0; i < SL_COUNT_OF(other_heads); i++)
+        if (sl_config_is_for(build->layout.config, other_heads[i].task)) kind = other_heads[i].name;
     return sl_folder_problem(
         &build->folder,
-        "the model outputs %s but no hidden states to pool; a folder must hold an "
-        "embedding model. Run a classifier or reranker from a pipeline file, with a "
-        "tokenize and an onnx node",
-        names);
+        "%s cannot run as a folder: it outputs %s, but no hidden states to pool and no logits of "
+        "the shape [rows, labels]. Run it from a pipeline file, with a tokenize and an onnx node",
+        kind, names);
 }
 
 static void mark_padding(const sl_model_build *build, const sl_onnx *model) {
@@ -92,19 +104,25 @@ static void mark_padding(const sl_model_build *build, const sl_onnx *model) {
     for (sl_node *node = build->tokenize; node; node = node->next) node->ignores_padding = true;
 }
 
+static sl_code add_model(sl_model_build *build, sl_model_outputs *out_outputs) {
+    SL_TRY(locate(build));
+    SL_TRY(sl_folder_read_layout(&build->folder, &build->layout));
+    SL_TRY(add_tokenizer(build));
+    sl_onnx *model = sl_onnx_open(build->layout.onnx, build->use->place, build->folder.problems);
+    if (!model) return SL_INVALID_INPUT;
+    sl_code code = add_onnx(build, model);
+    if (code == SL_OK) code = add_head(build, out_outputs);
+    if (code == SL_OK) mark_padding(build, model);
+    sl_onnx_close(model);
+    return code;
+}
+
 sl_code sl_model_inline(sl_graph *graph, const sl_model_use *use, const sl_model_settings *settings,
                         sl_model_outputs *out_outputs, sl_problems *problems) {
     sl_model_build build = {
         graph, use, settings, {use->source, use->place, problems, &graph->region}};
-    SL_TRY(locate(&build));
-    SL_TRY(sl_folder_read_layout(&build.folder, &build.layout));
-    SL_TRY(add_tokenizer(&build));
-    sl_onnx *model = sl_onnx_open(build.layout.onnx, use->place, problems);
-    if (!model) return SL_INVALID_INPUT;
-    sl_code code = add_onnx(&build, model);
-    if (code == SL_OK) code = add_head(&build, out_outputs);
-    if (code == SL_OK) mark_padding(&build, model);
-    sl_onnx_close(model);
+    sl_code code = add_model(&build, out_outputs);
+    json_decref(build.layout.config);
     return code;
 }
 

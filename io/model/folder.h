@@ -19,7 +19,7 @@ typedef struct {
     sl_value *text_pair;   /* likewise, or NULL */
 } sl_model_use;
 
-enum { SL_MODEL_MAX_OUTPUTS = 4 };
+enum { SL_MODEL_MAX_OUTPUTS = 5 };
 
 /* The names are static. */
 typedef struct {

@@ -39,7 +39,12 @@ static sl_code find_tokenizer(const sl_folder *folder, const char **out_path) {
         "transformers' AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)");
 }
 
-static sl_code find_onnx(const sl_folder *folder, const char **out_path) {
+bool sl_config_is_for(const json_t *config, const char *task) {
+    const json_t *first = json_array_get(json_object_get(config, "architectures"), 0);
+    return json_is_string(first) && strstr(json_string_value(first), task);
+}
+
+static sl_code find_onnx(const sl_folder *folder, const json_t *config, const char **out_path) {
     static const char *const others[] = {"model.safetensors", "model.safetensors.index.json",
                                          "pytorch_model.bin", NULL};
     SL_TRY(
@@ -48,11 +53,13 @@ static sl_code find_onnx(const sl_folder *folder, const char **out_path) {
     const char *other;
     SL_TRY(find_file(folder, others, &other));
     if (!other) return sl_folder_problem(folder, "%s is missing", "model.onnx or onnx/model.onnx");
-    return sl_folder_problem(
-        folder,
-        "there is a %s but no model.onnx or onnx/model.onnx; export one with: "
-        "optimum-cli export onnx --task feature-extraction --model '%s' '%s/onnx'",
-        strrchr(other, '/') + 1, folder->path, folder->path);
+    bool classifies = sl_config_is_for(config, "ForSequenceClassification");
+    return sl_folder_problem(folder,
+                             "there is a %s but no model.onnx or onnx/model.onnx; export one with: "
+                             "optimum-cli export onnx --task %s --model '%s' '%s/onnx'",
+                             strrchr(other, '/') + 1,
+                             classifies ? "text-classification" : "feature-extraction",
+                             folder->path, folder->path);
 }
 
 /* These families number positions from one past the padding token's id. */
@@ -86,6 +93,7 @@ static int64_t max_tokens(const sl_folder *folder, const json_t *config,
 }
 
 sl_code sl_folder_read_layout(const sl_folder *folder, sl_folder_layout *out_layout) {
+    out_layout->config = NULL;
     struct stat info;
     if (stat(folder->path, &info) != 0)
         return sl_folder_problem(folder, "cannot open the model folder: %s", strerror(errno));
@@ -94,8 +102,8 @@ sl_code sl_folder_read_layout(const sl_folder *folder, sl_folder_layout *out_lay
 
     json_t *config, *tokenizer_config, *sentence_config;
     bool failed = find_tokenizer(folder, &out_layout->tokenizer) != SL_OK;
-    failed |= find_onnx(folder, &out_layout->onnx) != SL_OK;
     failed |= sl_folder_read_json(folder, "config.json", true, &config) != SL_OK;
+    failed |= find_onnx(folder, config, &out_layout->onnx) != SL_OK;
     failed |=
         sl_folder_read_json(folder, "tokenizer_config.json", false, &tokenizer_config) != SL_OK;
     failed |=
@@ -105,7 +113,7 @@ sl_code sl_folder_read_layout(const sl_folder *folder, sl_folder_layout *out_lay
         out_layout->first_position = first_position(config);
         out_layout->lowercase = sl_json_flag(sentence_config, "do_lower_case", false);
     }
-    json_decref(config);
+    out_layout->config = config;
     json_decref(tokenizer_config);
     json_decref(sentence_config);
     return failed ? SL_INVALID_INPUT : SL_OK;

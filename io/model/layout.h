@@ -18,15 +18,20 @@ typedef struct {
     int64_t max_tokens;
     int64_t first_position; /* the position id of a text's first token */
     bool lowercase;
+    json_t *config; /* config.json */
 } sl_folder_layout;
 
-/* Finds the files and the model's length. It reports every file that is missing or broken. */
+/* Finds the files and the model's length. It reports every file that is missing or broken. Whatever
+ * it returns, the caller ends out_layout->config with json_decref. */
 sl_code sl_folder_read_layout(const sl_folder *folder, sl_folder_layout *out_layout);
 
 /* Reads the JSON file `name`; the caller ends it with json_decref. One that is not there and not
  * `required` gives NULL and no problem. */
 sl_code sl_folder_read_json(const sl_folder *folder, const char *name, bool required,
                             json_t **out_json);
+
+/* Whether the class that config.json names has `task`, such as "ForMaskedLM", in its name. */
+bool sl_config_is_for(const json_t *config, const char *task);
 
 /* Adds the problem "FOLDER: message" and returns SL_INVALID_INPUT. */
 #define sl_folder_problem(folder, format, ...)                                                     \

@@ -232,10 +232,66 @@ def test_an_unknown_pooling_flag_is_refused(folder: Path) -> None:
     assert "max" in refusal(folder, "--pooling", "max")
 
 
-def test_a_classifier_is_refused(tmp_path: Path) -> None:
-    assert "outputs 'logits' but no hidden states" in refusal(
-        tiny_bert(tmp_path, labels=["a", "b"])
-    )
+def plain_model(folder: Path, architecture: str, outputs: dict[str, list[int]]) -> Any:
+    """Each output has the given axes after the rows, 0 standing for the tokens. Returns the table
+    that the last is looked up in."""
+    nodes = [node("Gather", "input_ids first", "first_ids", axis=1)]
+    tables = {"first": np.array(0)}
+    for name, shape in outputs.items():
+        table = np.random.default_rng(len(tables)).normal(size=(len(VOCABULARY), shape[-1]))
+        tables[f"{name}_table"] = table.astype(np.float32)
+        nodes += [node("Gather", [f"{name}_table", "first_ids" if shape[0] else "input_ids"], name)]
+    inputs = dict.fromkeys(["input_ids", "attention_mask"], ("int64", TOKENS))
+    onnx_model(folder / "onnx" / "model.onnx", nodes, inputs, list(outputs), tables)
+    change(folder, {"config.json": {"architectures": [architecture]}})
+    return table
+
+
+@pytest.mark.parametrize(
+    ("architecture", "outputs"),
+    [
+        ("BertModel", {"sentence_embedding": [32], "token_embeddings": [0, 32]}),
+        ("BertModel", {"pooled": [32], "states": [0, 32]}),
+        ("BertForMaskedLM", {"states": [0, 32]}),
+        ("BertForSequenceClassification", {"pooler_output": [32], "last_hidden_state": [0, 32]}),
+    ],
+)
+def test_hidden_states_win_over_pooled_outputs_and_absent_heads(
+    folder: Path, architecture: str, outputs: dict[str, list[int]]
+) -> None:
+    table = plain_model(folder, architecture, outputs)
+    encodings = reference.encode(folder / "tokenizer.json", TEXTS, None, 64)
+    want = np.stack([table[each.ids].mean(0) for each in encodings])
+    want /= np.linalg.norm(want, axis=1, keepdims=True)
+    assert_allclose(served(folder)[0], want, atol=TOLERANCE)
+
+
+@pytest.mark.parametrize("outputs", [{"output_0": [3]}, {"states": [0, 32], "logits": [3]}])
+def test_logits_are_found(folder: Path, outputs: dict[str, list[int]]) -> None:
+    table = plain_model(folder, "BertForSequenceClassification", outputs)
+    with Server(folder) as server:
+        got = server.connect().infer({"text": ["a"]})
+    assert_allclose(got["logits"], table[[VOCABULARY.index("[CLS]")]], atol=TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "outputs", "message"),
+    [
+        ("BertForTokenClassification", {"logits": [0, 9]}, "a token classifier cannot"),
+        ("BertForTokenClassification", {"output_0": [0, 9]}, "a token classifier cannot"),
+        ("BertForMaskedLM", {"logits": [0, 99], "layer_0": [0, 32]}, "a masked language model"),
+        (
+            "BertForQuestionAnswering",
+            {"start_logits": [7], "end_logits": [7]},
+            "question-answering",
+        ),
+    ],
+)
+def test_other_heads_are_refused_by_name(
+    folder: Path, architecture: str, outputs: dict[str, list[int]], message: str
+) -> None:
+    plain_model(folder, architecture, outputs)
+    assert message in refusal(folder)
 
 
 def rename_output(graph: onnx.GraphProto) -> None:
