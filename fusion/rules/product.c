@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-/* A longer row of biases is not worth making out of one number. */
-enum { MOST_COLUMNS = 1 << 22 };
+/* A longer row of biases is not made out of one number, unless a constant is as long anyway. */
+enum { MOST_COLUMNS = 1 << 16 };
 
 void sl_note_product(sl_match *m, sl_node *node) {
     m->node[0] = node;
@@ -84,8 +84,11 @@ static bool has_bias(const sl_match *m, sl_affine_step step) {
 const char *sl_product_refuses(const sl_match *m, sl_affine_step step) {
     const int64_t count = columns(m);
     if (has_bias(m, step) && count < 0) return "the product has no fixed number of columns";
+    bool stored = sl_value_is_weight(m->value[SL_LINEAR_WEIGHT]) || step.addend.row ||
+                  m->value[SL_LINEAR_BIAS];
+    if (has_bias(m, step) && !stored && count > MOST_COLUMNS)
+        return "the product has too many columns";
     bool has_rows = has_bias(m, step) || step.factor.row || m->value[SL_LINEAR_SCALE];
-    if (has_rows && count > MOST_COLUMNS) return "the product has too many columns";
     /* Multiplying out (y + bias) * factor must not meet 0 * inf or inf - inf where it did not. */
     const float alpha = (float)new_alpha(m, step);
     bool safe = isnormal(alpha);
@@ -110,9 +113,15 @@ static sl_code make_row(sl_match *m, sl_affine_step step, row_entry *compute, sl
 }
 
 sl_code sl_product_absorb(sl_match *m, sl_affine_step step) {
+    sl_value *const old[] = {m->value[SL_LINEAR_BIAS], m->value[SL_LINEAR_SCALE]};
     if (has_bias(m, step)) SL_TRY(make_row(m, step, new_bias, &m->value[SL_LINEAR_BIAS]));
     if (step.factor.row) SL_TRY(make_row(m, step, new_scale, &m->value[SL_LINEAR_SCALE]));
     sl_node *node = sl_create_product(m);
     if (node) sl_node_attr(node, "alpha")->real = new_alpha(m, step);
-    return sl_match_replace(m, node);
+    SL_TRY(sl_match_replace(m, node));
+    /* At once, or a long chain of steps would hold a row for each. */
+    for (size_t i = 0; i < SL_COUNT_OF(old); i++)
+        if (old[i] && !old[i]->readers.count && !old[i]->exported)
+            sl_tensor_release(&old[i]->tensor);
+    return SL_OK;
 }
