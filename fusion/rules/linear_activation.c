@@ -2,7 +2,7 @@
 #include "fusion/rules/product.h"
 #include "nodes/math/ops.h"
 
-static bool pattern(sl_match *m) { return sl_take_product(m, m->first); }
+static bool pattern(sl_match *m) { return sl_take_any_product(m, m->first); }
 
 static const char *guard(sl_match *m) {
     if (sl_product_has_activation(m)) return "the product has an activation already";

@@ -3,7 +3,7 @@
 #include "nodes/math/ops.h"
 
 static bool pattern(sl_match *m) {
-    return sl_value_constant(m->second) && sl_take_product(m, m->first) &&
+    return sl_value_constant(m->second) && sl_take_any_product(m, m->first) &&
            !sl_product_has_activation(m);
 }
 

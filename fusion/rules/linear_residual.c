@@ -3,8 +3,8 @@
 #include "nodes/math/ops.h"
 
 static bool pattern(sl_match *m) {
-    return !sl_value_constant(m->second) && m->first != m->second && sl_take_product(m, m->first) &&
-           sl_value_is_weight(m->value[SL_LINEAR_WEIGHT]);
+    return !sl_value_constant(m->second) && m->first != m->second &&
+           sl_take_any_product(m, m->first) && sl_value_is_weight(m->value[SL_LINEAR_WEIGHT]);
 }
 
 static const char *guard(sl_match *m) {

@@ -4,7 +4,7 @@
 
 static bool pattern(sl_match *m) {
     return (m->root->op == &sl_op_scale || sl_value_constant(m->second)) &&
-           sl_take_product(m, m->first);
+           sl_take_any_product(m, m->first);
 }
 
 static sl_affine_step step_of_scale(const sl_attr attr[]) {

@@ -11,13 +11,23 @@ void sl_note_product(sl_match *m, sl_node *node) {
     for (int i = 0; i < node->in_count; i++) m->value[i] = node->in[i];
 }
 
-bool sl_take_product(sl_match *m, const sl_value *value) {
-    sl_node *node = value->producer;
+bool sl_take_any_product(sl_match *m, const sl_value *value) {
+    sl_node *node = value ? value->producer : NULL;
     if (!node || !sl_op_multiplies(node->op) || value->tensor.dtype != SL_F32 ||
         value->tensor.rank == SL_UNKNOWN_RANK)
         return false;
     sl_note_product(m, node);
     return sl_match_take(m, value, node->op) != NULL;
+}
+
+bool sl_take_product(sl_match *m, const sl_value *value) {
+    if (!sl_take_any_product(m, value)) return false;
+    const sl_node *node = m->node[0];
+    bool plain = node->op == &sl_op_matmul ||
+                 (node->op == &sl_op_linear && !node->attr[SL_LINEAR_PERM_A].given &&
+                  !node->in[SL_LINEAR_SCALE]);
+    return plain && !node->attr[SL_MATMUL_FLATTEN].integer &&
+           sl_value_is_weight(node->in[SL_LINEAR_WEIGHT]);
 }
 
 bool sl_product_has_activation(const sl_match *m) {

@@ -7,6 +7,8 @@
 /* Puts a `matmul`, `linear` or `product` in m->node[0], and its operands in m->value[]. */
 void sl_note_product(sl_match *m, sl_node *node);
 /* Takes and notes the value's producer, if it is one of those in float32 with a known rank. */
+bool sl_take_any_product(sl_match *m, const sl_value *value);
+/* The same for one with constant weights and no flatten, transposed left operand or scale row. */
 bool sl_take_product(sl_match *m, const sl_value *value);
 bool sl_product_has_activation(const sl_match *m);
 /* A `linear` or `product` of m->value[], with the attributes that the product had. */
