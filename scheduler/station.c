@@ -179,7 +179,8 @@ static void note_time(sl_station *station, const sl_batch *batch, int64_t elapse
     int64_t bytes = 1, quick = atomic_load_explicit(&station->quick_bytes, memory_order_relaxed);
     for (size_t i = 0; i < station->stage->span.inputs.count; i++)
         bytes += sl_tensor_footprint(&batch->in[i]);
-    if (elapsed_ns < QUICK_NS && bytes > quick && batch->status.code == SL_OK)
+    /* The loop would have no team. */
+    if (elapsed_ns * batch->threads < QUICK_NS && bytes > quick && batch->status.code == SL_OK)
         atomic_store_explicit(&station->quick_bytes, bytes, memory_order_relaxed);
     else if (elapsed_ns > SLOW_NS && bytes <= quick)
         atomic_store_explicit(&station->quick_bytes, bytes / 2, memory_order_relaxed);
