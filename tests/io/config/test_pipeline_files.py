@@ -50,14 +50,16 @@ def stages(target: str) -> list[dict[str, Any]]:
 def test_the_documented_example() -> None:
     example = (ROOT / "docs/pipelines.md").read_text().split("```yaml\n")[1].split("```")[0]
     Path("sub").mkdir()
-    users, items = np.random.default_rng(0).normal(size=(2, 5, 3)).astype(np.float32)
+    users, items = np.random.default_rng(0).normal(size=(2, 12, 3)).astype(np.float32)
     np.save("sub/users.npy", users)
     np.save("sub/items.npy", items)
     np.save("ids.npy", np.array([4, 0, 2]))
     users[0] = 0
     odds = np.exp(users[[4, 0, 2]] @ items.T)
-    got = run(save(example, "sub/p.yaml"), "ids.npy")["probability"]
-    np.testing.assert_allclose(got, odds / odds.sum(1, keepdims=True), atol=1e-6)
+    got = run(save(example, "sub/p.yaml"), "ids.npy")
+    assert got["item"] == np.argsort(-odds, kind="stable")[:, :10].tolist()
+    best = np.take_along_axis(odds / odds.sum(1, keepdims=True), np.array(got["item"]), 1)
+    np.testing.assert_allclose(got["probability"], best, atol=1e-6)
 
 
 def test_operands_ports_and_order() -> None:
