@@ -24,6 +24,7 @@ sources += files(
   'rules/rejoin.c',
   'rules/reshapes.c',
   'rules/split_concat.c',
+  'rules/softmax_top_k.c',
   'rules/table.c',
   'rules/transposes.c',
   'rules/unsqueeze_concat.c',

@@ -13,6 +13,7 @@
     X(gelu)                                                                                        \
     X(attention)                                                                                   \
     X(attention_mask)                                                                              \
+    X(softmax_top_k)                                                                               \
     X(split_concat)                                                                                \
     X(linear_transpose)                                                                            \
     X(linear_bias)                                                                                 \

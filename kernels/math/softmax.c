@@ -3,16 +3,20 @@
 #include <float.h>
 #include <math.h>
 
-static sl_softmax_piece measure(const float *x, int64_t n, int64_t stride) {
+static float strided_largest(const float *x, int64_t n, int64_t stride) {
     float largest = -FLT_MAX;
-    double sum = 0;
     for (int64_t i = 0; i < n; i++) largest = x[i * stride] > largest ? x[i * stride] : largest;
-    for (int64_t i = 0; i < n; i++) sum += expf(x[i * stride] - largest);
-    return (sl_softmax_piece){largest, (float)sum};
+    return largest;
 }
 
-static void line(float *y, const float *x, int64_t n, int64_t stride, bool log) {
-    sl_softmax_piece whole = measure(x, n, stride);
+static float strided_sum(const float *x, int64_t n, int64_t stride, float largest) {
+    double sum = 0;
+    for (int64_t i = 0; i < n; i++) sum += expf(x[i * stride] - largest);
+    return (float)sum;
+}
+
+static void strided_apply(float *y, const float *x, int64_t n, int64_t stride,
+                          sl_softmax_piece whole, bool log) {
     float log_sum = logf(whole.sum);
     for (int64_t i = 0; i < n; i++) {
         float shifted = x[i * stride] - whole.largest;
@@ -20,8 +24,20 @@ static void line(float *y, const float *x, int64_t n, int64_t stride, bool log) 
     }
 }
 
+static void line(float *y, const float *x, int64_t n, int64_t stride, bool log) {
+    float largest = strided_largest(x, n, stride);
+    strided_apply(y, x, n, stride, (sl_softmax_piece){largest, strided_sum(x, n, stride, largest)},
+                  log);
+}
+
 static void along_rows(float *y, const float *x, int64_t rows, int64_t width, bool log) {
     for (int64_t r = 0; r < rows; r++) line(y + r * width, x + r * width, width, 1, log);
+}
+
+static void stream_rows(float *y, const float *x, int64_t rows, int64_t width, bool log,
+                        float *room) {
+    (void)room;
+    along_rows(y, x, rows, width, log);
 }
 
 static void down_columns(float *y, const float *x, int64_t columns, int64_t height, int64_t stride,
@@ -29,11 +45,17 @@ static void down_columns(float *y, const float *x, int64_t columns, int64_t heig
     for (int64_t c = 0; c < columns; c++) line(y + c, x + c, height, stride, log);
 }
 
-static sl_softmax_piece piece(float *y, const float *x, int64_t n) {
-    sl_softmax_piece result = measure(x, n, 1);
-    for (int64_t i = 0; y && i < n; i++) y[i] = expf(x[i] - result.largest);
-    return result;
+static float largest_of(const float *x, int64_t n) { return strided_largest(x, n, 1); }
+
+static float sum_of(const float *x, int64_t n, float largest, const float *next) {
+    (void)next;
+    return strided_sum(x, n, 1, largest);
 }
 
-const sl_softmax_kernels sl_softmax_c = {along_rows, down_columns, piece};
+static void apply(float *y, const float *x, int64_t n, sl_softmax_piece row, bool log) {
+    strided_apply(y, x, n, 1, row, log);
+}
+
+const sl_softmax_kernels sl_softmax_c = {along_rows, stream_rows, down_columns,
+                                         largest_of, sum_of,      apply};
 SL_DEFINE_VARIANTS(sl_softmax_kernels, sl_softmax);

@@ -1,5 +1,6 @@
 /* Softmax on float32. No alignment is needed, y may be x, and lengths are at least 1. A line that
- * holds NaN or +inf, or nothing but -inf, becomes all NaN, as in ONNX Runtime. */
+ * holds NaN or +inf, or nothing but -inf, becomes all NaN, as in ONNX Runtime. A line's result
+ * never depends on the lines beside it. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,11 +16,20 @@ typedef struct {
 typedef struct {
     /* Along each of `rows` consecutive rows. With `log`, the logarithm of the softmax. */
     void (*rows)(float *y, const float *x, int64_t rows, int64_t width, bool log);
+    /* The same results, written past the caches, for an output that they could not hold. `room`
+     * takes one row. */
+    void (*stream_rows)(float *y, const float *x, int64_t rows, int64_t width, bool log,
+                        float *room);
     /* Down each of `columns` neighbouring columns, whose elements are `stride` apart. */
     void (*columns)(float *y, const float *x, int64_t columns, int64_t height, int64_t stride,
                     bool log);
-    /* Part of a row. Writes exp(x - largest) to y, unless that is NULL. */
-    sl_softmax_piece (*piece)(float *y, const float *x, int64_t n);
+
+    /* The three steps of a row, which together give what `rows` gives, bit for bit. `largest`
+     * passes over NaN. `sum` prefetches the n elements from `next`. `apply` takes any of the row's
+     * numbers, and never gives less for a greater one. */
+    float (*largest)(const float *x, int64_t n);
+    float (*sum)(const float *x, int64_t n, float largest, const float *next);
+    void (*apply)(float *y, const float *x, int64_t n, sl_softmax_piece row, bool log);
 } sl_softmax_kernels;
 
 extern const sl_softmax_kernels sl_softmax_c;

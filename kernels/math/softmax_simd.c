@@ -1,110 +1,248 @@
 #include <float.h>
 #include <math.h>
 
+#include "engine/status.h"
 #include "kernels/math/softmax.h"
 #include "kernels/math/vector_math.h"
 
-enum { MOST_HELD = 8 }; /* vectors of a row that stay in registers */
+enum {
+    BUFFER = 2048, /* elements of a group of short rows, which stays in the first cache */
+    AHEAD = 1536,  /* elements that are prefetched */
+    LINE = 16,     /* elements in a cache line */
+    NARROWEST_STREAMED = 512,
+    BAND = 256, /* columns that take each pass together */
+    LOW = 8,    /* columns no taller than this go a vector at a time, in registers */
+};
 
-/* Rows that take exactly `vectors` registers: one read and one write. */
-SL_INLINE void held_rows(float *y, const float *x, int64_t rows, int64_t width, int vectors) {
-    const int64_t last = vectors - 1;
-    const int tail = (int)(width - last * SL_LANES);
-    for (int64_t r = 0; r < rows; r++, x += width, y += width) {
-        vf held[MOST_HELD];
-        vf top = held[last] = vf_load_part(x + last * SL_LANES, tail, -INFINITY);
+/* Lane r of the result is the sum, or the maximum, of vector r. Halving all the vectors together
+ * takes three instructions each, and none waits for another. */
+SL_INLINE vf fold_each(const vf vectors[SL_LANES], bool add) {
+    vf v[SL_LANES];
+    vi lane;
+#pragma GCC unroll 16
+    for (int i = 0; i < SL_LANES; i++) v[i] = vectors[i], lane[i] = i;
+#pragma GCC unroll 4
+    for (int half = SL_LANES / 2; half; half /= 2) {
+        vi upper = (lane & half) != 0, low = lane + (upper & (SL_LANES - half));
 #pragma GCC unroll 8
-        for (int64_t v = 0; v < last; v++) top = vf_max(top, held[v] = vf_load(x + v * SL_LANES));
-        float largest = vf_largest(top);
-        vf sum = held[last] = vf_exp_nonpositive(held[last] - largest);
-#pragma GCC unroll 8
-        for (int64_t v = 0; v < last; v++) sum += held[v] = vf_exp_nonpositive(held[v] - largest);
-        float factor = 1 / vf_sum(sum);
-#pragma GCC unroll 8
-        for (int64_t v = 0; v < last; v++) vf_store(y + v * SL_LANES, held[v] * factor);
-        vf_store_part(y + last * SL_LANES, held[last] * factor, tail);
+        for (int i = 0; i < half; i++) {
+            vf a = __builtin_shuffle(v[i], v[i + half], low);
+            vf b = __builtin_shuffle(v[i], v[i + half], low + half);
+            v[i] = add ? a + b : vf_max(a, b);
+        }
     }
+    return v[0];
 }
 
-static float largest_of(const float *x, int64_t n) {
+SL_INLINE vf lane_maxima(const float *x, int64_t n) {
     vf even = vf_set(-FLT_MAX), odd = even;
     for (; n >= 2L * SL_LANES; n -= 2L * SL_LANES, x += 2L * SL_LANES) {
         even = vf_max(vf_load(x), even);
         odd = vf_max(vf_load(x + SL_LANES), odd);
     }
     SL_EACH_VECTOR(i, lanes, n, even = vf_max(vf_get(x + i, lanes, -INFINITY), even));
-    return vf_largest(vf_max(even, odd));
+    return vf_max(even, odd);
 }
 
-/* Memory is idle during the exponentials, so the elements `ahead` further on are fetched meanwhile.
- */
-SL_INLINE sl_softmax_piece measure(float *y, const float *x, int64_t n, int64_t ahead) {
-    float largest = largest_of(x, n);
-    vf sum = vf_set(0);
-    SL_EACH_VECTOR(i, lanes, n, {
-        __builtin_prefetch(x + i + ahead, 0, 2);
-        vf power = vf_exp_nonpositive(vf_get(x + i, lanes, -INFINITY) - largest);
-        if (y) vf_put(y + i, power, lanes);
-        sum += power;
-    });
-    return (sl_softmax_piece){largest, vf_sum(sum)};
-}
+SL_INLINE vf normaliser(vf sum, bool log) { return log ? vf_log(sum) : 1 / sum; }
+SL_INLINE vf normalise(vf kept, vf by, bool log) { return log ? kept - by : kept * by; }
 
-static sl_softmax_piece piece(float *y, const float *x, int64_t n) {
-    return y ? measure(y, x, n, 0) : measure(NULL, x, n, 0);
-}
-
-static void long_row(float *y, const float *x, int64_t n, int64_t ahead) {
-    float factor = 1 / measure(y, x, n, ahead).sum;
-    SL_EACH_VECTOR(i, lanes, n, vf_put(y + i, vf_get(y + i, lanes, 0) * factor, lanes));
-}
-
-static void log_row(float *y, const float *x, int64_t n, int64_t ahead) {
-    sl_softmax_piece row = measure(NULL, x, n, ahead);
-    float log_sum = logf(row.sum);
+SL_INLINE void finish(float *y, const float *kept, int64_t n, vf by, bool log) {
     SL_EACH_VECTOR(i, lanes, n,
-                   vf_put(y + i, vf_get(x + i, lanes, 0) - row.largest - log_sum, lanes));
+                   vf_put(y + i, normalise(vf_get(kept + i, lanes, 0), by, log), lanes));
+}
+
+/* To an aligned address, without reading the cache line first or keeping it. */
+SL_INLINE void store_past_cache(float *to, vf v) {
+#if SL_LANES == 8
+    _mm256_stream_ps(to, v);
+#elif defined(__AVX512F__)
+    _mm512_stream_ps(to, v);
+#else
+    vf_store(to, v);
+#endif
+}
+
+/* Three rows in one loop: a later row's maximum, this row's exponentials and an earlier row's
+ * division. The exponentials fill the multipliers, and the reading and writing hide behind them. */
+typedef struct {
+    const float *later, *x, *kept_earlier;
+    float *kept, *y_earlier; /* kept may be kept_earlier */
+    vf largest, by_earlier;
+} three_rows;
+
+typedef enum { NO_EARLIER_ROW, CACHED, STREAMED } writing;
+
+SL_INLINE void overlap(three_rows r, int64_t n, vf *out_maxima, vf *out_sums, writing how,
+                       bool log) {
+    /* Only whole cache lines are streamed, so the row's ends go first. */
+    const int64_t head = (int64_t)(-(uintptr_t)r.y_earlier / sizeof(float) % LINE);
+    const int64_t body = (n - head) / LINE * LINE, tail = head + body;
+    if (how == STREAMED) {
+        finish(r.y_earlier, r.kept_earlier, head, r.by_earlier, log);
+        finish(r.y_earlier + tail, r.kept_earlier + tail, n - tail, r.by_earlier, log);
+    }
+    vf maxima = vf_set(-FLT_MAX), sums = vf_set(0);
+    SL_EACH_VECTOR(i, lanes, n, {
+        if (how == STREAMED) __builtin_prefetch(r.later + i + AHEAD, 0, 2);
+        maxima = vf_max(vf_get(r.later + i, lanes, -INFINITY), maxima);
+        vf shifted = vf_get(r.x + i, lanes, -INFINITY) - r.largest;
+        vf power = vf_exp_nonpositive(shifted);
+        if (how == CACHED)
+            vf_put(r.y_earlier + i,
+                   normalise(vf_get(r.kept_earlier + i, lanes, 0), r.by_earlier, log), lanes);
+        if (how == STREAMED && i < body)
+            store_past_cache(r.y_earlier + head + i,
+                             normalise(vf_load(r.kept_earlier + head + i), r.by_earlier, log));
+        vf_put(r.kept + i, log ? shifted : power, lanes);
+        sums += power;
+    });
+    *out_maxima = maxima;
+    *out_sums = sums;
+}
+
+/* The three rows lie a group apart, and a group's maxima and sums are folded together. Short rows
+ * wait in a buffer of whole vectors: in y, a row's last vector would overlap the next row, and a
+ * load that overlaps a recent store stalls. Long ones wait in `room`, or without that in y. */
+SL_INLINE void pipeline(float *y, const float *x, int64_t rows, int64_t n, float *room, writing how,
+                        bool log) {
+    const int64_t pitch = (n + SL_LANES - 1) / SL_LANES * SL_LANES;
+    const int64_t group = SL_MIN(SL_MIN(rows, SL_LANES), SL_MAX(BUFFER / pitch, 1));
+    _Alignas(vf) float buffer[BUFFER];
+    if (pitch <= BUFFER) room = buffer;
+    vf maxima[SL_LANES] = {0}, sums[SL_LANES] = {0};
+    float largest[SL_LANES], by[SL_LANES] = {0};
+    for (int64_t r = 0; r < group; r++) maxima[r] = lane_maxima(x + r * n, n);
+    for (int64_t r = 0, slot = 0; r < rows + group; r++, slot = slot + 1 < group ? slot + 1 : 0) {
+        if (slot == 0 && r < rows) vf_store(largest, fold_each(maxima, false));
+        if (slot == 0 && r > 0) vf_store(by, normaliser(fold_each(sums, true), log));
+        float *earlier = y + (r < group ? r : r - group) * n;
+        float *waiting = room ? room + slot * pitch : earlier;
+        if (r >= rows) {
+            finish(earlier, waiting, n, vf_set(by[slot]), log);
+            continue;
+        }
+        three_rows three = {.later = x + (r + group < rows ? r + group : r) * n,
+                            .x = x + r * n,
+                            .kept_earlier = waiting,
+                            .kept = room ? waiting : y + r * n,
+                            .y_earlier = earlier,
+                            .largest = vf_set(largest[slot]),
+                            .by_earlier = vf_set(by[slot])};
+        if (r < group)
+            overlap(three, n, &maxima[slot], &sums[slot], NO_EARLIER_ROW, log);
+        else
+            overlap(three, n, &maxima[slot], &sums[slot], how, log);
+    }
 }
 
 static void along_rows(float *y, const float *x, int64_t rows, int64_t width, bool log) {
-    switch (log ? 0 : (width + SL_LANES - 1) / SL_LANES) {
-    case 1: held_rows(y, x, rows, width, 1); break;
-    case 2: held_rows(y, x, rows, width, 2); break;
-    case 3: held_rows(y, x, rows, width, 3); break;
-    case 4: held_rows(y, x, rows, width, 4); break;
-    case 5: held_rows(y, x, rows, width, 5); break;
-    case 6: held_rows(y, x, rows, width, 6); break;
-    case 7: held_rows(y, x, rows, width, 7); break;
-    case MOST_HELD: held_rows(y, x, rows, width, MOST_HELD); break;
-    default:
-        for (int64_t r = 0; r < rows; r++)
-            (log ? log_row : long_row)(y + r * width, x + r * width, width,
-                                       r + 1 < rows ? width : 0);
-    }
+    if (log)
+        pipeline(y, x, rows, width, NULL, CACHED, true);
+    else
+        pipeline(y, x, rows, width, NULL, CACHED, false);
 }
 
-/* One column to a lane. `end` is the height times the stride. */
-SL_INLINE void strip(float *y, const float *x, int lanes, int64_t end, int64_t stride, bool log) {
-    vf largest = vf_set(-FLT_MAX), sum = vf_set(0), lost = vf_set(0);
-    for (int64_t i = 0; i < end; i += stride) largest = vf_max(vf_get(x + i, lanes, 0), largest);
-    for (int64_t i = 0; i < end; i += stride) {
-        vf shifted = vf_get(x + i, lanes, 0) - largest, power = vf_exp_nonpositive(shifted);
-        vf_put(y + i, log ? shifted : power, lanes);
+static void stream_rows(float *y, const float *x, int64_t rows, int64_t width, bool log,
+                        float *room) {
+    if (width < NARROWEST_STREAMED)
+        along_rows(y, x, rows, width, log);
+    else if (log)
+        pipeline(y, x, rows, width, room, STREAMED, true);
+    else
+        pipeline(y, x, rows, width, room, STREAMED, false);
+    _mm_sfence(); /* no lock or release orders streamed stores */
+}
+
+static float largest_of(const float *x, int64_t n) { return vf_largest(lane_maxima(x, n)); }
+
+static float sum_of(const float *x, int64_t n, float largest, const float *next) {
+    vf sums = vf_set(0);
+    SL_EACH_VECTOR(i, lanes, n, {
+        __builtin_prefetch(next + i, 0, 2);
+        sums += vf_exp_nonpositive(vf_get(x + i, lanes, -INFINITY) - largest);
+    });
+    return fold_each((const vf[SL_LANES]){sums}, true)[0];
+}
+
+/* Every step is monotonic: the polynomial has positive coefficients and stays below 2. */
+static void apply(float *y, const float *x, int64_t n, sl_softmax_piece row, bool log) {
+    const vf by = normaliser(vf_set(row.sum), log);
+    SL_EACH_VECTOR(i, lanes, n, {
+        vf shifted = vf_get(x + i, lanes, row.largest) - row.largest;
+        vf_put(y + i, normalise(log ? shifted : vf_exp_nonpositive(shifted), by, log), lanes);
+    });
+}
+
+/* Columns side by side, one to a lane: `width` elements at every `stride` before `end`. */
+typedef struct {
+    int64_t width, stride, end;
+    int64_t period; /* if not 0, lanes this far apart belong to one column */
+} band;
+
+static void join_lanes(vf vectors[], band b, bool add) {
+    float *lanes = (float *)vectors;
+    for (int64_t i = b.width - 1; i >= b.period; i--) {
+        float *into = &lanes[i - b.period];
+        *into = add ? *into + lanes[i] : SL_MAX(*into, lanes[i]);
+    }
+    for (int64_t i = b.period; i < b.width; i++) lanes[i] = lanes[i - b.period];
+}
+
+/* Runs the statement on each vector of a band: number `v` of its row, at element `at`. */
+#define EACH_OF_BAND(b, vectors, ...)                                                              \
+    for (int64_t row = 0; row < (b).end; row += (b).stride) {                                      \
+        const int64_t n = (b).period ? SL_MIN((b).width, (b).end - row) : (b).width;               \
+        SL_EACH_VECTOR(i, lanes, n, {                                                              \
+            const int64_t at = row + i, v = (vectors) > 1 ? i / SL_LANES : 0;                      \
+            __VA_ARGS__;                                                                           \
+        });                                                                                        \
+    }
+
+SL_INLINE void down_band(float *y, const float *x, band b, int64_t vectors, bool log) {
+    vf largest[BAND / SL_LANES], sum[BAND / SL_LANES], lost[BAND / SL_LANES];
+    for (int64_t v = 0; v < vectors; v++) largest[v] = vf_set(-FLT_MAX), sum[v] = lost[v] = (vf){0};
+    EACH_OF_BAND(b, vectors, largest[v] = vf_max(vf_get(x + at, lanes, -INFINITY), largest[v]));
+    if (b.period) join_lanes(largest, b, false);
+    EACH_OF_BAND(b, vectors, {
+        vf shifted = vf_get(x + at, lanes, -INFINITY) - largest[v];
+        vf power = vf_exp_nonpositive(shifted);
+        vf_put(y + at, log ? shifted : power, lanes);
         /* Kahan's sum, since a single lane adds up the whole column, however tall. */
-        vf term = power - lost, next = sum + term;
-        lost = (next - sum) - term;
-        sum = next;
-    }
-    vf last = log ? vf_log(sum) : 1 / sum;
-    for (int64_t i = 0; i < end; i += stride) {
-        vf kept = vf_get(y + i, lanes, 0);
-        vf_put(y + i, log ? kept - last : kept * last, lanes);
-    }
+        vf term = power - lost[v], next = sum[v] + term;
+        lost[v] = (next - sum[v]) - term;
+        sum[v] = next;
+    });
+    if (b.period) join_lanes(sum, b, true);
+    for (int64_t v = 0; v < vectors; v++) sum[v] = normaliser(sum[v], log);
+    EACH_OF_BAND(b, vectors,
+                 vf_put(y + at, normalise(vf_get(y + at, lanes, 0), sum[v], log), lanes));
 }
 
+static void down_any_band(float *y, const float *x, band b, bool log) {
+    const int64_t vectors = (b.width + SL_LANES - 1) / SL_LANES;
+    if (log)
+        down_band(y, x, b, vectors, true);
+    else
+        down_band(y, x, b, vectors, false);
+}
+
+/* Tall columns go in wide bands, since one vector at a stride of a power of two keeps to a few
+ * cache sets. A few columns that are all there is fill the lanes with several of their rows. */
 static void down_columns(float *y, const float *x, int64_t columns, int64_t height, int64_t stride,
                          bool log) {
-    SL_EACH_VECTOR(c, lanes, columns, strip(y + c, x + c, lanes, height * stride, stride, log));
+    const int64_t end = height * stride;
+    if (columns == stride && stride < SL_LANES && height >= SL_LANES) {
+        const int64_t width = stride * (height < BAND ? SL_LANES / stride : SL_LANES);
+        down_any_band(y, x, (band){width, width, end, stride}, log);
+    } else if (height <= LOW || columns < SL_LANES) {
+        SL_EACH_VECTOR(c, lanes, columns,
+                       down_band(y + c, x + c, (band){lanes, stride, end}, 1, log));
+    } else {
+        for (int64_t c = 0; c < columns; c += BAND)
+            down_any_band(y + c, x + c, (band){SL_MIN(BAND, columns - c), stride, end}, log);
+    }
 }
 
-const sl_softmax_kernels SL_SIMD(sl_softmax) = {along_rows, down_columns, piece};
+const sl_softmax_kernels SL_SIMD(sl_softmax) = {along_rows, stream_rows, down_columns,
+                                                largest_of, sum_of,      apply};

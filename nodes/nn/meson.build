@@ -1,5 +1,5 @@
 sources += files('ops.c')
 sources += files('attention.c', 'key_bias.c', 'packing.c')
 sources += files('gelu.c', 'layer_norm.c', 'pool.c', 'softmax.c')
-sources += files('selection.c', 'top_k.c')
+sources += files('selection.c', 'softmax_rows.c', 'softmax_top_k.c', 'top_k.c')
 sources += files('linear.c', 'matmul.c', 'weights.c')

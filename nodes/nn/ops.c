@@ -4,6 +4,7 @@
 const sl_op *const sl_nn_ops[] = {
     &sl_op_softmax,
     &sl_op_top_k,
+    &sl_op_softmax_top_k,
     &sl_op_layer_norm,
     &sl_op_gelu,
     &sl_op_pool,

@@ -1,39 +1,39 @@
-#include "kernels/math/softmax.h"
-
 #include <float.h>
 #include <math.h>
 
+#include "engine/alloc.h"
 #include "engine/parallel.h"
 #include "nodes/math/elementwise.h"
-#include "nodes/math/lines.h"
 #include "nodes/nn/ops.h"
+#include "nodes/nn/softmax_rows.h"
 
-enum {
-    PIECE = 8192,    /* elements of a row that is cut up */
-    LONGEST = 65536, /* a row beyond this leaves the cache, and its sum drifts, unless cut up */
-    STRIP = 64,      /* columns per item of work, on an axis other than the last */
-};
-static const double element_ns = 0.25;
+enum { WIDEST_STRIP = 256, NARROWEST_STRIP = 16 }; /* columns per item of work */
+/* An output this large, with its input, has left the caches before anything reads it. */
+enum { LEAST_STREAMED_BYTES = 8 << 20 };
 
 typedef struct {
     const sl_softmax_kernels *kernels;
     const sl_tensor *x, *y;
     sl_lines lines;
     bool log;
-    int64_t cuts;             /* pieces in a row, or 0 where rows stay whole */
-    sl_softmax_piece *pieces; /* one for each of those */
-    sl_softmax_piece *rows;   /* and one for each row */
+    int64_t strip;
+    const sl_softmax_piece *rows; /* where those were measured first */
+    char *rooms;                  /* a row for each thread, where the output is streamed */
 } job;
 
 static job job_of(const sl_call *call) {
-    job work = {sl_variant_best(sl_softmax_variants), call->in[0], call->out[0],
-                sl_lines_along(call->in[0], call->attr[SL_SOFTMAX_AXIS].integer),
-                call->attr[SL_SOFTMAX_LOG].integer};
-    sl_lines lines = work.lines;
-    bool few = call->threads > 1 && lines.outer < 4L * call->threads && lines.length > PIECE;
-    if (work.x->dtype == SL_F32 && lines.inner == 1 && (few || lines.length > LONGEST))
-        work.cuts = (lines.length - 1) / PIECE + 1;
-    return work;
+    return (job){sl_variant_best(sl_softmax_variants), call->in[0], call->out[0],
+                 sl_lines_along(call->in[0], call->attr[SL_SOFTMAX_AXIS].integer),
+                 call->attr[SL_SOFTMAX_LOG].integer};
+}
+
+/* For each thread; 0 unless the output is streamed. */
+static size_t room_bytes(const job *work) {
+    bool streams = work->x->dtype == SL_F32 && work->lines.inner == 1 &&
+                   work->lines.length <= SL_SOFTMAX_LONGEST &&
+                   sl_tensor_bytes(work->x) >= LEAST_STREAMED_BYTES;
+    return streams ? ((size_t)work->lines.length * sizeof(float) / SL_ALIGNMENT + 1) * SL_ALIGNMENT
+                   : 0;
 }
 
 static sl_code softmax_reshape(sl_call *call) {
@@ -41,9 +41,9 @@ static sl_code softmax_reshape(sl_call *call) {
     SL_TRY(sl_call_axis(call, call->attr[SL_SOFTMAX_AXIS].integer, call->in[0]->rank, &axis));
     if (!call->symbols) {
         job work = job_of(call);
-        if (work.cuts)
-            call->scratch_bytes =
-                (size_t)(work.lines.outer * (work.cuts + 1)) * sizeof *work.pieces;
+        call->scratch_bytes = sl_softmax_cuts_rows(call, work.lines)
+                                  ? sl_softmax_measure_bytes(work.lines)
+                                  : room_bytes(&work) * (size_t)call->threads;
     }
     return sl_same_shape(call);
 }
@@ -53,74 +53,56 @@ static int softmax_map_axis(const sl_call *call, int input, int axis) {
 }
 
 static void whole_rows(void *context, int64_t first, int64_t end, int thread) {
+    const job *work = context;
+    const size_t room = room_bytes(work);
+    const int64_t width = work->lines.length;
+    const float *x = (const float *)work->x->data + first * width;
+    float *y = (float *)work->y->data + first * width;
+    if (room)
+        work->kernels->stream_rows(y, x, end - first, width, work->log,
+                                   (float *)(work->rooms + room * (size_t)thread));
+    else if (width <= SL_SOFTMAX_LONGEST)
+        work->kernels->rows(y, x, end - first, width, work->log);
+    else
+        for (int64_t r = first; r < end; r++, x += width, y += width)
+            work->kernels->apply(y, x, width, sl_softmax_measure_long(work->kernels, x, width),
+                                 work->log);
+}
+
+static void finish_pieces(void *context, int64_t first, int64_t end, int thread) {
     (void)thread;
     const job *work = context;
-    int64_t width = work->lines.length, at = first * width;
-    work->kernels->rows((float *)work->y->data + at, (const float *)work->x->data + at, end - first,
-                        width, work->log);
+    for (int64_t i = first; i < end; i++) {
+        sl_strip piece = sl_strip_at(sl_softmax_pieces(work->lines), SL_SOFTMAX_PIECE, i);
+        work->kernels->apply((float *)work->y->data + piece.first,
+                             (const float *)work->x->data + piece.first, piece.count,
+                             work->rows[piece.first / work->lines.length], work->log);
+    }
+}
+
+static void cut_rows(job *work, const sl_call *call) {
+    work->rows = sl_softmax_measure_rows(call, work->lines, call->scratch);
+    sl_parallel(call->threads, sl_strip_count(sl_softmax_pieces(work->lines), SL_SOFTMAX_PIECE),
+                SL_SOFTMAX_PIECE * SL_SOFTMAX_ELEMENT_NS, finish_pieces, work);
 }
 
 static void column_strips(void *context, int64_t first, int64_t end, int thread) {
     (void)thread;
     const job *work = context;
     for (int64_t i = first; i < end; i++) {
-        sl_strip strip = sl_strip_at(work->lines, STRIP, i);
+        sl_strip strip = sl_strip_at(work->lines, work->strip, i);
         work->kernels->columns((float *)work->y->data + strip.first,
                                (const float *)work->x->data + strip.first, strip.count,
                                work->lines.length, work->lines.inner, work->log);
     }
 }
 
-/* Returns the piece's first element. */
-static int64_t locate_piece(const job *work, int64_t index, int64_t *out_count) {
-    int64_t column = index % work->cuts * PIECE;
-    *out_count = SL_MIN(PIECE, work->lines.length - column);
-    return index / work->cuts * work->lines.length + column;
-}
-
-static void measure_pieces(void *context, int64_t first, int64_t end, int thread) {
-    (void)thread;
-    const job *work = context;
-    for (int64_t i = first; i < end; i++) {
-        int64_t count, at = locate_piece(work, i, &count);
-        work->pieces[i] = work->kernels->piece(work->log ? NULL : (float *)work->y->data + at,
-                                               (const float *)work->x->data + at, count);
-    }
-}
-
-static sl_softmax_piece join_pieces(const sl_softmax_piece pieces[], int64_t count) {
-    float largest = -FLT_MAX;
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++) largest = SL_MAX(largest, pieces[i].largest);
-    for (int64_t i = 0; i < count; i++) sum += pieces[i].sum * expf(pieces[i].largest - largest);
-    return (sl_softmax_piece){largest, (float)sum};
-}
-
-static void finish_pieces(void *context, int64_t first, int64_t end, int thread) {
-    (void)thread;
-    const job *work = context;
-    const sl_elementwise_kernels *kernels = sl_variant_best(sl_elementwise_variants);
-    for (int64_t i = first; i < end; i++) {
-        int64_t count, at = locate_piece(work, i, &count);
-        float *y = (float *)work->y->data + at;
-        sl_softmax_piece row = work->rows[i / work->cuts];
-        if (work->log)
-            kernels->affine(y, (const float *)work->x->data + at, count,
-                            (sl_affine){-row.largest, 1, -logf(row.sum)});
-        else
-            kernels->affine(y, y, count,
-                            (sl_affine){0, expf(work->pieces[i].largest - row.largest) / row.sum});
-    }
-}
-
-static void cut_rows(job *work, const sl_call *call) {
-    int64_t count = work->lines.outer * work->cuts;
-    work->pieces = call->scratch;
-    work->rows = work->pieces + count;
-    sl_parallel(call->threads, count, PIECE * element_ns, measure_pieces, work);
-    for (int64_t r = 0; r < work->lines.outer; r++)
-        work->rows[r] = join_pieces(work->pieces + r * work->cuts, work->cuts);
-    sl_parallel(call->threads, count, PIECE * element_ns, finish_pieces, work);
+static void down_columns(job *work, int threads, double line_ns) {
+    work->strip = WIDEST_STRIP;
+    while (work->strip > NARROWEST_STRIP && sl_strip_count(work->lines, work->strip) < threads)
+        work->strip /= 2;
+    sl_parallel(threads, sl_strip_count(work->lines, work->strip),
+                line_ns * (double)SL_MIN(work->lines.inner, work->strip), column_strips, work);
 }
 
 /* Every type but float32, in double precision. */
@@ -147,17 +129,17 @@ static void plain_lines(void *context, int64_t first, int64_t end, int thread) {
 
 static sl_code softmax_run(sl_call *call) {
     job work = job_of(call);
+    work.rooms = call->scratch;
     sl_lines lines = work.lines;
-    double line_ns = 3 + element_ns * (double)lines.length;
+    double line_ns = SL_SOFTMAX_ELEMENT_NS * (double)lines.length;
     if (work.x->dtype != SL_F32)
-        sl_parallel(call->threads, sl_strip_count(lines, 1), 60 * line_ns, plain_lines, &work);
-    else if (work.cuts)
+        sl_parallel(call->threads, sl_strip_count(lines, 1), 100 * line_ns, plain_lines, &work);
+    else if (sl_softmax_cuts_rows(call, lines))
         cut_rows(&work, call);
     else if (lines.inner == 1)
-        sl_parallel(call->threads, lines.outer, line_ns, whole_rows, &work);
+        sl_parallel(call->threads, lines.outer, 3 + line_ns, whole_rows, &work);
     else
-        sl_parallel(call->threads, sl_strip_count(lines, STRIP),
-                    line_ns * (double)SL_MIN(lines.inner, STRIP), column_strips, &work);
+        down_columns(&work, call->threads, line_ns);
     return SL_OK;
 }
 

@@ -145,12 +145,8 @@ static void softmax_matches(void **state) {
                 compare(log ? 1e-6 : 1e-8, 1e-6, n);
             }
             fill_scores(n, n, 1);
-            sl_softmax_piece right = sl_softmax_c.piece(want + 1, x + 1 + n, n);
-            sl_softmax_piece piece = k->piece(got + 1, x + 1 + n, n);
-            compare(2e-7, 0, n);
-            check(piece.largest, right.largest, 0, 0, n);
-            check(piece.sum, right.sum, 0, 1e-6, n);
-            check(k->piece(NULL, x + 1 + 2 * n, n).sum, 0, 0, 0, n);
+            check(k->largest(x + 1 + n, n), sl_softmax_c.largest(x + 1 + n, n), 0, 0, n);
+            check(k->sum(x + 1 + 2 * n, n, k->largest(x + 1 + 2 * n, n), x), 0, 0, 0, n);
         }
     }
 }

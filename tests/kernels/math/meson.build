@@ -1,1 +1,2 @@
 unit_tests += ['kernels/math/math']
+unit_tests += ['kernels/math/softmax']

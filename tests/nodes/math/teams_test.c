@@ -12,7 +12,6 @@ typedef struct {
     sl_dim x[3];
     int other_rank; /* 0 for none */
     sl_dim other[3];
-    double tolerance; /* cutting a row changes the order of its sum */
 } example;
 
 static const example examples[] = {
@@ -22,8 +21,8 @@ static const example examples[] = {
     {&sl_op_gelu, NULL, {7, 300, 70}},
     {&sl_op_softmax, NULL, {7, 300, 70}},
     {&sl_op_softmax, "axis=1", {7, 300, 70}},
-    {&sl_op_softmax, NULL, {1, 3, 30522}, .tolerance = 1e-9},
-    {&sl_op_softmax, "log=1", {1, 3, 30522}, .tolerance = 4e-6},
+    {&sl_op_softmax, NULL, {1, 3, 70001}},
+    {&sl_op_softmax, "log=1", {1, 3, 70001}},
     {&sl_op_layer_norm, NULL, {7, 301, 70}, 1, {70}},
     {&sl_op_pool, "normalize=1", {40, 30, 200}, 2, {40, 30}},
 };
@@ -41,7 +40,7 @@ static void check(const example *e) {
     for (int i = 0; i < 20000; i++) ((float *)x.data)[i] = -INFINITY; /* whole pieces of a row */
     assert_ok(sl_graph_run(graph, &x, &alone, 1, &st));
     assert_ok(sl_graph_run(graph, &x, &shared, 3, &st));
-    sl_test_close(&shared, &alone, e->tolerance);
+    sl_test_close(&shared, &alone, 0);
     sl_tensor_release(&x);
     sl_tensor_release(&alone);
     sl_tensor_release(&shared);

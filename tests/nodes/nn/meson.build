@@ -1,1 +1,2 @@
 unit_tests += ['nodes/nn/products']
+unit_tests += ['nodes/nn/selection']

@@ -1,0 +1,1 @@
+unit_tests += ['kernels/select/top_k']
