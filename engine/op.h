@@ -97,7 +97,7 @@ enum {
     SL_OP_INTERNAL = 1 << 3, /* made by the planner; configs cannot name it */
     /* On a constant float32 matrix it is not folded until the result is needed, since a product can
      * pack its weights straight from the original. */
-    SL_OP_FOLDS_LATE = 1 << 8,
+    SL_OP_FOLDS_LATE = 1 << 4,
     /* It keeps rows apart though some of its values hold them end to end, where no axis shows it.
      */
     SL_OP_PACKED = 1 << 5,

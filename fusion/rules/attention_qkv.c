@@ -6,7 +6,7 @@ enum { PARTS = 3 };
 
 static bool pattern(sl_match *m) {
     for (int part = PARTS - 1; part >= 0; part--) { /* each lands in m->node[0] */
-        if (!sl_take_product(m, m->root->in[part])) return false;
+        if (!m->root->in[part] || !sl_take_product(m, m->root->in[part])) return false;
         m->node[part] = m->node[0];
     }
     return m->node[0]->in[0] == m->node[1]->in[0] && m->node[0]->in[0] == m->node[2]->in[0];
@@ -16,19 +16,26 @@ static sl_value *operand(const sl_node *product, int port) {
     return port < product->in_count ? product->in[port] : NULL;
 }
 
-static double setting(const sl_node *product, int attribute) {
-    const sl_attr *attr = product->op == &sl_op_linear ? &product->attr[attribute]
-                                                       : &sl_op_linear.attributes[attribute].preset;
-    return attribute == SL_LINEAR_ALPHA ? attr->real : (double)attr->integer;
+static const sl_attr *setting(const sl_node *product, int attribute) {
+    bool has = attribute < sl_attribute_count(product->op->attributes);
+    return has ? &product->attr[attribute] : &sl_op_linear.attributes[attribute].preset;
+}
+
+/* The axis of the weights that is summed over. */
+static int depth_axis(const sl_node *product) {
+    const sl_attr *perm = setting(product, SL_LINEAR_PERM_B);
+    return perm->count == 2 && perm->integers[0] % 2 != 0;
 }
 
 static const char *guard(sl_match *m) {
     for (int part = 0; part < PARTS; part++) {
         const sl_node *product = m->node[part];
         const sl_value *bias = operand(product, SL_LINEAR_BIAS);
-        if (!sl_value_constant(product->in[SL_LINEAR_WEIGHT]) ||
+        if (!sl_value_is_weight(product->in[SL_LINEAR_WEIGHT]) ||
             (bias && !sl_value_constant(bias)) || operand(product, SL_LINEAR_RESIDUAL) ||
-            setting(product, SL_LINEAR_ACTIVATION) != SL_ACTIVATION_NONE)
+            operand(product, SL_LINEAR_SCALE) || setting(product, SL_LINEAR_ACTIVATION)->integer ||
+            setting(product, SL_LINEAR_FLATTEN)->integer ||
+            setting(product, SL_LINEAR_PERM_A)->count)
             return "one of the products does more than apply constant weights and a bias";
     }
     return NULL;
@@ -38,8 +45,8 @@ static void copy_part(const sl_node *product, const sl_tensor *weights, const sl
                       int part) {
     const sl_tensor *from = &product->in[SL_LINEAR_WEIGHT]->tensor;
     const sl_value *own_bias = operand(product, SL_LINEAR_BIAS);
-    const int down = setting(product, SL_LINEAR_TRANSPOSED) != 0;
-    const float alpha = (float)setting(product, SL_LINEAR_ALPHA), *source = from->data;
+    const int down = depth_axis(product);
+    const float alpha = (float)setting(product, SL_LINEAR_ALPHA)->real, *source = from->data;
     const int64_t width = weights->shape[1] / PARTS, row_step = from->strides[down],
                   step = from->strides[!down];
     for (int64_t k = 0; k < weights->shape[0]; k++) {
@@ -53,9 +60,8 @@ static void copy_part(const sl_node *product, const sl_tensor *weights, const sl
 
 static sl_code join_weights(sl_match *m, sl_value *out_operands[]) {
     const sl_node *first = m->node[0];
-    sl_dim shape[] = {
-        first->in[SL_LINEAR_WEIGHT]->tensor.shape[setting(first, SL_LINEAR_TRANSPOSED) != 0],
-        PARTS * first->out[0]->tensor.shape[2]};
+    sl_dim shape[] = {first->in[SL_LINEAR_WEIGHT]->tensor.shape[depth_axis(first)],
+                      PARTS * first->out[0]->tensor.shape[2]};
     sl_tensor weights = sl_tensor_shaped(SL_F32, 2, shape),
               bias = sl_tensor_shaped(SL_F32, 1, shape + 1);
     if (sl_tensor_allocate(&weights, m->st) == SL_OK && sl_tensor_allocate(&bias, m->st) == SL_OK) {
