@@ -88,7 +88,7 @@ static dnnl_status_t start(void) {
 /* oneDNN sizes its team by the calling thread's OpenMP setting. Returns the one to put back. */
 static int set_team(int threads) {
     int before = omp_get_max_threads();
-    omp_set_num_threads(threads);
+    omp_set_num_threads(SL_MIN(threads, omp_get_thread_limit()));
     return before;
 }
 
