@@ -14,12 +14,21 @@
 enum { TO, FROM };
 
 enum {
-    LINE_BYTES = 64,
+    LINE_BYTES = SL_LINE_BYTES,
     TILE_BYTES = 16 << 10,
     PIECE_BYTES = 256 << 10, /* of a long run: enough for memcpy to reach its full speed */
     SHORTEST_SIDE = 8,       /* of a crossed tile, in items */
     ALIASING_BYTES = 512,    /* lines a multiple of this apart compete for a few cache sets */
     THINNEST_TRANSPOSE = 4,  /* shuffling a nearly empty square costs more than plain moves */
+    MOST_STREAMS = 32,       /* sequential reads or writes that the hardware follows at once */
+    MOST_CACHED_STREAMS = 4, /* the same where they may all fall into one cache set */
+    /* From this size the result would not stay in the caches, and is written past them. A transpose
+     * whose lines compete for cache sets gets there sooner. */
+    STREAMED_BYTES = 8 << 20,
+    STREAMED_ALIASING_BYTES = 2 << 20,
+    STREAMED_WIDTH_BYTES = 2 * LINE_BYTES, /* of a transposed tile */
+    STREAMED_HEIGHT_BYTES = 4 << 10,
+    AHEAD_BYTES = 4 << 10,
 };
 
 typedef struct {
@@ -31,7 +40,10 @@ typedef struct {
     int64_t tile_rows, tile_columns;
     const sl_copy_loops *loops;
     void (*loop)(const sl_tile *tile);
-    bool staged; /* tiles are read into a buffer first */
+    bool transposes; /* in vectors */
+    bool staged;     /* tiles are read into a buffer first */
+    bool streams;
+    int64_t ahead;
 } job;
 
 static int64_t pieces(int64_t size, int64_t piece) { return (size + piece - 1) / piece; }
@@ -82,6 +94,41 @@ static bool choose_rows(job *j) {
     return best >= 0;
 }
 
+/* Items of whole lines gain nothing from square tiles. If one side is short, it goes innermost and
+ * whole: then one of source and result is passed in order, and the other in a few streams. */
+static bool straighten(job *j) {
+    int64_t most = j->streams ? MOST_STREAMS : MOST_CACHED_STREAMS;
+    if (j->item_bytes < LINE_BYTES || SL_MIN(j->rows.size, j->columns.size) > most) return false;
+    if (j->rows.size <= j->columns.size) {
+        sl_walk_axis shorter = j->rows;
+        j->rows = j->columns;
+        j->columns = shorter;
+    }
+    return true;
+}
+
+static void choose_loop(job *j, bool crossed) {
+    bool transposed = crossed && j->rows.stride[FROM] == j->item_bytes &&
+                      j->columns.stride[TO] == j->item_bytes &&
+                      SL_MIN(j->rows.size, j->columns.size) >= THINNEST_TRANSPOSE;
+    bool vectors = transposed && sizeof(uint64_t) % (size_t)j->item_bytes == 0;
+    j->loops = sl_variant_best(sl_copy_loops_variants);
+    j->loop = vectors ? j->loops->transpose : j->loops->tile;
+    j->transposes = vectors;
+    j->staged = transposed && !vectors && j->item_bytes < LINE_BYTES &&
+                j->columns.stride[FROM] % ALIASING_BYTES == 0;
+}
+
+static bool should_stream(const job *j) {
+    int64_t starts = (int64_t)(uintptr_t)j->to | j->rows.stride[TO];
+    for (int a = 0; a < j->planes.rank; a++) starts |= j->planes.axes[a].stride[TO];
+    if (!j->transposes) starts |= j->columns.stride[TO] | j->item_bytes;
+    bool aliases = j->transposes && j->rows.stride[TO] % (2 * ALIASING_BYTES) == 0;
+    int64_t bytes = sl_grid_count(&j->planes) * j->rows.size * j->columns.size * j->item_bytes;
+    return starts % LINE_BYTES == 0 &&
+           bytes >= (aliases ? STREAMED_ALIASING_BYTES : STREAMED_BYTES);
+}
+
 static void choose_tiles(job *j, bool crossed) {
     assert(j->item_bytes > 0);
     int64_t items = SL_MAX((columns_are_a_run(j) ? PIECE_BYTES : TILE_BYTES) / j->item_bytes, 1);
@@ -89,19 +136,19 @@ static void choose_tiles(job *j, bool crossed) {
     while (side > 1 && side * side > items) side /= 2;
     /* Where reads and writes cross, both must cover whole cache lines. */
     int64_t width = crossed ? items / SL_MIN(side, j->rows.size) / side * side : items;
+    if (j->transposes && j->streams) { /* the writes need no order, so the reads get long runs */
+        width = STREAMED_WIDTH_BYTES / j->item_bytes;
+        items = width * (STREAMED_HEIGHT_BYTES / j->item_bytes);
+    }
     j->tile_columns = SL_MIN(j->columns.size, width);
     j->tile_rows = SL_MIN(j->rows.size, items / j->tile_columns);
+    if (j->transposes && j->tile_rows < j->rows.size) j->tile_rows -= j->tile_rows % side;
 }
 
-static void choose_loop(job *j, bool crossed, size_t element_bytes) {
-    bool transposed = crossed && j->rows.stride[FROM] == j->item_bytes &&
-                      j->columns.stride[TO] == j->item_bytes &&
-                      SL_MIN(j->rows.size, j->columns.size) >= THINNEST_TRANSPOSE;
-    bool vectors = transposed && element_bytes == 4 && j->item_bytes == 4;
-    j->loops = sl_variant_best(sl_copy_loops_variants);
-    j->loop = vectors ? j->loops->transpose : j->loops->tile;
-    j->staged = transposed && !vectors && j->item_bytes < LINE_BYTES &&
-                j->columns.stride[FROM] % ALIASING_BYTES == 0;
+/* From an item to the one that is read a little later. */
+static int64_t distance_ahead(const job *j) {
+    if (j->tile_columns < j->columns.size) return j->tile_columns * j->columns.stride[FROM];
+    return pieces(AHEAD_BYTES, j->columns.size * j->item_bytes) * j->rows.stride[FROM];
 }
 
 /* Reads each column in one go, so that its lines need not stay in the cache from row to row. */
@@ -123,6 +170,8 @@ static void copy_tile(const job *j, const sl_walk *plane, int64_t row, int64_t c
         .bytes = (size_t)j->item_bytes,
         .rows = {SL_MIN(j->tile_rows, j->rows.size - row), down[TO], down[FROM]},
         .columns = {SL_MIN(j->tile_columns, j->columns.size - column), across[TO], across[FROM]},
+        .streams = j->streams,
+        .ahead = j->ahead,
     };
     if (columns_are_a_run(j)) {
         tile.bytes *= (size_t)tile.columns.size;
@@ -151,6 +200,7 @@ static void copy_tiles(void *context, int64_t first, int64_t end, int thread) {
         row = 0;
         sl_walk_next(&plane);
     }
+    if (j->streams) j->loops->drain();
 }
 
 void sl_copy_run(const sl_copy *copy, int threads) {
@@ -163,8 +213,10 @@ void sl_copy_run(const sl_copy *copy, int threads) {
         j.columns = sl_grid_pop(&j.planes);
     }
     bool crossed = choose_rows(&j);
-    choose_tiles(&j, crossed);
-    choose_loop(&j, crossed, copy->element_bytes);
+    choose_loop(&j, crossed);
+    j.streams = should_stream(&j);
+    choose_tiles(&j, crossed && !straighten(&j));
+    if (j.streams) j.ahead = distance_ahead(&j);
 
     int64_t tiles = sl_grid_count(&j.planes) * pieces(j.rows.size, j.tile_rows) *
                     pieces(j.columns.size, j.tile_columns);

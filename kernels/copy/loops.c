@@ -14,5 +14,7 @@ static void collect(char *to, const char *from, const int64_t offsets[], int64_t
     for (int64_t i = 0; i < count; i++, to += bytes) memcpy(to, from + offsets[i], bytes);
 }
 
-const sl_copy_loops sl_copy_loops_c = {copy_tile, copy_tile, collect};
+static void drain(void) {} /* these loops never stream */
+
+const sl_copy_loops sl_copy_loops_c = {copy_tile, copy_tile, collect, drain};
 SL_DEFINE_VARIANTS(sl_copy_loops, sl_copy_loops);

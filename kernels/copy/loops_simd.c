@@ -1,5 +1,5 @@
 #include "kernels/copy/loops.h"
-#include "kernels/vector.h"
+#include "kernels/copy/streams.h"
 
 enum {
     VECTOR = sizeof(vf),
@@ -73,7 +73,25 @@ SL_INLINE void fill_rows(sl_tile t, size_t bytes) {
     }
 }
 
+static void stream_items(sl_tile t) {
+    for (int64_t r = 0; r < t.rows.size; r++) {
+        for (int64_t c = 0; c < t.columns.size; c++) {
+            char *to = t.to + (r * t.rows.to + c * t.columns.to);
+            const char *from = t.from + (r * t.rows.from + c * t.columns.from);
+            for (size_t line = 0; line < t.bytes; line += SL_LINE_BYTES) {
+                sl_fetch(from + line, t.ahead);
+                for (size_t at = line; at < line + SL_LINE_BYTES; at += VECTOR)
+                    sl_stream(to + at, vf_load((const float *)(from + at)));
+            }
+        }
+    }
+}
+
 static void copy_tile(const sl_tile *t) {
+    if (t->streams && t->bytes % SL_LINE_BYTES == 0) {
+        stream_items(*t);
+        return;
+    }
     if (t->columns.from == 0 && t->columns.to == (int64_t)t->bytes &&
         t->columns.size * t->columns.to >= VECTOR) {
         switch (t->bytes) {
@@ -99,66 +117,7 @@ static void collect(char *to, const char *from, const int64_t offsets[], int64_t
     BY_SIZE(bytes, collect_items, to, from, offsets, count)
 }
 
-/* The lanes that interleave two vectors, from lane i of each. */
-#define PAIRS_2(i) (i), (i) + SL_LANES, (i) + 1, (i) + 1 + SL_LANES
-#define PAIRS_4(i) PAIRS_2(i), PAIRS_2((i) + 2)
-#if SL_LANES == 8
-#define PAIRS(i) PAIRS_4(i)
-#else
-#define PAIRS(i) PAIRS_4(i), PAIRS_4((i) + 4)
-#endif
-#ifdef __clang__
-#define ZIP(a, b, i) __builtin_shufflevector(a, b, PAIRS(i))
-#else
-#define ZIP(a, b, i) __builtin_shuffle(a, b, (vi){PAIRS(i)})
-#endif
-#define UNROLLED _Pragma("GCC unroll 16")
+static void drain(void) { _mm_sfence(); }
 
-/* A perfect shuffle rotates the bits of each element's (vector, lane) number by one, so log2(lanes)
- * of them exchange the two. */
-SL_INLINE void transpose_square(vf v[SL_LANES]) {
-    UNROLLED for (int round = 0; round < __builtin_ctz(SL_LANES); round++) {
-        vf zipped[SL_LANES];
-        UNROLLED for (size_t i = 0; i < SL_LANES / 2; i++) {
-            zipped[2 * i] = ZIP(v[i], v[i + SL_LANES / 2], 0);
-            zipped[2 * i + 1] = ZIP(v[i], v[i + SL_LANES / 2], SL_LANES / 2);
-        }
-        UNROLLED for (int i = 0; i < SL_LANES; i++) v[i] = zipped[i];
-    }
-}
-
-SL_INLINE void transpose_block(const sl_tile *t, int64_t row, int64_t column, int rows,
-                               int columns) {
-    int64_t to_stride = t->rows.to, from_stride = t->columns.from;
-    char *to = t->to + (row * to_stride + column * 4);
-    const char *from = t->from + (column * from_stride + row * 4);
-    vf v[SL_LANES];
-    UNROLLED for (int c = 0; c < SL_LANES; c++) {
-        const float *line = (const float *)(from + (c < columns ? c : 0) * from_stride);
-        v[c] = rows == SL_LANES ? vf_load(line) : vf_load_part(line, rows, 0);
-    }
-    transpose_square(v);
-    UNROLLED for (int r = 0; r < SL_LANES; r++) {
-        if (r >= rows) break;
-        float *line = (float *)(to + r * to_stride);
-        if (columns == SL_LANES)
-            vf_store(line, v[r]);
-        else
-            vf_store_part(line, v[r], columns);
-    }
-}
-
-static void transpose(const sl_tile *t) {
-    for (int64_t r = 0; r < t->rows.size; r += SL_LANES) {
-        for (int64_t c = 0; c < t->columns.size; c += SL_LANES) {
-            int rows = (int)(t->rows.size - r < SL_LANES ? t->rows.size - r : SL_LANES);
-            int columns = (int)(t->columns.size - c < SL_LANES ? t->columns.size - c : SL_LANES);
-            if (rows == SL_LANES && columns == SL_LANES)
-                transpose_block(t, r, c, SL_LANES, SL_LANES);
-            else
-                transpose_block(t, r, c, rows, columns);
-        }
-    }
-}
-
-const sl_copy_loops SL_SIMD(sl_copy_loops) = {copy_tile, transpose, collect};
+const sl_copy_loops SL_SIMD(sl_copy_loops) = {copy_tile, SL_SIMD(sl_transpose_tile), collect,
+                                              drain};

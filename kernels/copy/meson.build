@@ -1,2 +1,2 @@
 sources += files('copy.c', 'loops.c', 'take.c')
-simd_sources += files('loops_simd.c')
+simd_sources += files('loops_simd.c', 'transpose_simd.c')

@@ -5,7 +5,7 @@
 
 #include "tests/support.h"
 
-enum { ROOM = 16 << 10, MARGIN = 68 };
+enum { ROOM = 24 << 10, MARGIN = 68, ALIGNED_MARGIN = 128 };
 
 static _Alignas(64) char source[ROOM], want[ROOM], got[ROOM];
 
@@ -17,15 +17,17 @@ static int scramble(void **state) {
 }
 
 static void compare_tiles(sl_tile tile, bool transposed) {
+    int margin = tile.streams ? ALIGNED_MARGIN : MARGIN;
     memset(want, 7, ROOM);
-    tile.to = want + MARGIN;
+    tile.to = want + margin;
     sl_copy_loops_c.tile(&tile);
     for (const sl_variant *v = sl_copy_loops_variants; v->name; v++) {
         if (v->needs & ~sl_cpu_features()) continue;
         const sl_copy_loops *loops = v->kernels;
         memset(got, 7, ROOM);
-        tile.to = got + MARGIN;
+        tile.to = got + margin;
         (transposed ? loops->transpose : loops->tile)(&tile);
+        loops->drain();
         if (memcmp(got, want, ROOM) != 0)
             fail_msg("%s differs on %d by %d items of %zu bytes", v->name, (int)tile.rows.size,
                      (int)tile.columns.size, tile.bytes);
@@ -52,11 +54,31 @@ static void fills_rows_of_every_length(void **state) {
 
 static void transposes_whole_and_partial_squares(void **state) {
     (void)state;
-    for (int64_t rows = 1; rows <= 35; rows++)
-        for (int64_t columns = 1; columns <= 35; columns++)
-            compare_tiles(
-                (sl_tile){NULL, source + 4, 4, {rows, 4 * columns + 8, 4}, {columns, 4, 4 * rows}},
-                true);
+    for (int64_t bytes = 1; bytes <= 8; bytes *= 2) {
+        int64_t most = 2 * (SL_LINE_BYTES / bytes) + 3, step = bytes == 1 ? 3 : 1;
+        for (int64_t rows = 1; rows <= most; rows += step) {
+            for (int64_t columns = 1; columns <= most; columns += step) {
+                sl_copy_axis down = {rows, bytes * (columns + 2), bytes};
+                sl_copy_axis across = {columns, bytes, bytes * rows};
+                compare_tiles((sl_tile){NULL, source + bytes, (size_t)bytes, down, across}, true);
+            }
+        }
+    }
+}
+
+static void streams_whole_lines(void **state) {
+    (void)state;
+    const int64_t line = SL_LINE_BYTES, far = INT64_C(1) << 40;
+    for (int64_t bytes = 1; bytes <= 8; bytes *= 2) {
+        int64_t side = line / bytes + 5;
+        sl_copy_axis rows = {side, 3 * line, bytes}, columns = {side, bytes, bytes * side};
+        compare_tiles((sl_tile){NULL, source + bytes, (size_t)bytes, rows, columns, true, far},
+                      true);
+    }
+    for (int64_t bytes = line; bytes <= 4 * line; bytes += line) {
+        sl_copy_axis rows = {5, bytes, 3 * bytes + 1}, columns = {3, 6 * bytes, bytes};
+        compare_tiles((sl_tile){NULL, source + 1, (size_t)bytes, rows, columns, true, far}, false);
+    }
 }
 
 static void collects_items_of_every_size(void **state) {
@@ -84,6 +106,7 @@ int main(void) {
         cmocka_unit_test(moves_items_of_every_size),
         cmocka_unit_test(fills_rows_of_every_length),
         cmocka_unit_test(transposes_whole_and_partial_squares),
+        cmocka_unit_test(streams_whole_lines),
         cmocka_unit_test(collects_items_of_every_size),
     };
     return cmocka_run_group_tests(tests, scramble, NULL);
