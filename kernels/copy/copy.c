@@ -119,14 +119,14 @@ static void choose_loop(job *j, bool crossed) {
                 j->columns.stride[FROM] % ALIASING_BYTES == 0;
 }
 
-static bool should_stream(const job *j) {
+static bool should_stream(const job *j, int64_t whole_bytes) {
     int64_t starts = (int64_t)(uintptr_t)j->to | j->rows.stride[TO];
     for (int a = 0; a < j->planes.rank; a++) starts |= j->planes.axes[a].stride[TO];
     if (!j->transposes) starts |= j->columns.stride[TO] | j->item_bytes;
     bool aliases = j->transposes && j->rows.stride[TO] % (2 * ALIASING_BYTES) == 0;
     int64_t bytes = sl_grid_count(&j->planes) * j->rows.size * j->columns.size * j->item_bytes;
     return starts % LINE_BYTES == 0 &&
-           bytes >= (aliases ? STREAMED_ALIASING_BYTES : STREAMED_BYTES);
+           SL_MAX(bytes, whole_bytes) >= (aliases ? STREAMED_ALIASING_BYTES : STREAMED_BYTES);
 }
 
 static void choose_tiles(job *j, bool crossed) {
@@ -147,7 +147,10 @@ static void choose_tiles(job *j, bool crossed) {
 
 /* From an item to the one that is read a little later. */
 static int64_t distance_ahead(const job *j) {
-    if (j->tile_columns < j->columns.size) return j->tile_columns * j->columns.stride[FROM];
+    if (j->transposes && j->tile_columns < j->columns.size)
+        return j->tile_columns * j->columns.stride[FROM];
+    if (j->columns.size * j->item_bytes > AHEAD_BYTES)
+        return pieces(AHEAD_BYTES, j->item_bytes) * j->columns.stride[FROM];
     return pieces(AHEAD_BYTES, j->columns.size * j->item_bytes) * j->rows.stride[FROM];
 }
 
@@ -214,7 +217,7 @@ void sl_copy_run(const sl_copy *copy, int threads) {
     }
     bool crossed = choose_rows(&j);
     choose_loop(&j, crossed);
-    j.streams = should_stream(&j);
+    j.streams = should_stream(&j, copy->whole_bytes);
     choose_tiles(&j, crossed && !straighten(&j));
     if (j.streams) j.ahead = distance_ahead(&j);
 

@@ -19,6 +19,7 @@ typedef struct {
     size_t element_bytes;
     int rank;
     sl_copy_axis axes[SL_COPY_MAX_RANK]; /* in any order */
+    int64_t whole_bytes; /* if this is one of many copies into a result: the size of that */
 } sl_copy;
 
 /* Copies with a team of up to `threads`. */

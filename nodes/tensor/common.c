@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "engine/graph.h"
-#include "kernels/copy/copy.h"
 
 const sl_port sl_data_input[] = {SL_DATA_PORT("x"), {0}};
 const sl_port sl_data_output[] = {{.name = "y", .flags = SL_PORT_T}, {0}};
@@ -133,10 +132,15 @@ void sl_show_view(sl_tensor *output, const sl_tensor *view) {
     memcpy(output->strides, view->strides, sizeof view->strides);
 }
 
-void sl_move_elements(const sl_call *call, const sl_tensor *to, const sl_tensor *from) {
+sl_copy sl_copy_between(const sl_tensor *to, const sl_tensor *from) {
     sl_copy copy = {to->data, from->data, sl_dtype_size(to->dtype), to->rank};
     for (int a = 0; a < to->rank; a++)
         copy.axes[a] = (sl_copy_axis){to->shape[a], to->strides[a], from->strides[a]};
+    return copy;
+}
+
+void sl_move_elements(const sl_call *call, const sl_tensor *to, const sl_tensor *from) {
+    sl_copy copy = sl_copy_between(to, from);
     sl_copy_run(&copy, call->threads);
 }
 

@@ -1,6 +1,7 @@
 /* What the operators of this folder share. */
 #pragma once
 
+#include "kernels/copy/copy.h"
 #include "nodes/tensor/ops.h"
 #include "nodes/tensor/shapes.h"
 
@@ -52,6 +53,7 @@ const void *sl_blank_element(sl_dtype dtype);
 sl_tensor sl_narrow(const sl_tensor *tensor, int axis, int64_t first, int64_t count);
 /* Gives an output the data and strides of a view of its own shape. */
 void sl_show_view(sl_tensor *output, const sl_tensor *view);
+sl_copy sl_copy_between(const sl_tensor *to, const sl_tensor *from);
 /* sl_tensor_copy, on the copy kernel and the call's team. */
 void sl_move_elements(const sl_call *call, const sl_tensor *to, const sl_tensor *from);
 /* run for an operator with one output, whose view never fails. */

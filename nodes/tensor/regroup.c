@@ -10,10 +10,12 @@
 
 #include "engine/alloc.h"
 #include "engine/parallel.h"
-#include "kernels/copy/copy.h"
 #include "nodes/tensor/common.h"
 
-enum { BLOCK_BYTES = 16 << 10 }; /* of each piece */
+enum {
+    SHARE_BYTES = 16 << 10,  /* of a piece in a block, which its operator finds in the L1 cache */
+    BLOCK_BYTES = 256 << 10, /* of all pieces, where none has an operator: well within L2 */
+};
 static const double byte_ns = 0.04;
 
 typedef struct {
@@ -103,6 +105,7 @@ typedef struct {
     /* A block is one entry of each axis before `axis`, `extent` of that, and all of the others. */
     int axis;
     int64_t extent;
+    int64_t bytes; /* of the output */
     atomic_bool failed;
 } job;
 
@@ -148,22 +151,27 @@ static void copy_at_once(const job *j) {
     sl_copy_run(&copy, j->call->threads);
 }
 
+static void copy_block(const sl_tensor *to, const sl_tensor *from, int64_t whole_bytes) {
+    sl_copy copy = sl_copy_between(to, from);
+    copy.whole_bytes = whole_bytes;
+    sl_copy_run(&copy, 1);
+}
+
 static sl_code move_block(const job *j, int piece, sl_tensor *to, const sl_tensor *from,
                           int64_t column, sl_status *st) {
-    const sl_call alone = {.threads = 1};
     if (!j->steps || !j->steps[piece].op) {
-        sl_move_elements(&alone, to, from);
+        copy_block(to, from, j->bytes);
         return SL_OK;
     }
     /* The operators read and write without gaps. */
-    _Alignas(SL_ALIGNMENT) char room[BLOCK_BYTES];
+    _Alignas(SL_ALIGNMENT) char room[SHARE_BYTES];
     bool direct = sl_tensor_contiguous(to);
     sl_tensor y = sl_tensor_shaped(to->dtype, to->rank, to->shape), x = y;
     sl_tensor_attach(&y, direct ? to->data : room);
     sl_tensor_attach(&x, sl_tensor_contiguous(from) ? from->data : room);
-    if (x.data == room) sl_move_elements(&alone, &x, from);
+    if (x.data == room) copy_block(&x, from, 0);
     SL_TRY(sl_piece_step_run(&j->steps[piece], j->call, &y, &x, column, st));
-    if (!direct) sl_move_elements(&alone, to, &y);
+    if (!direct) copy_block(to, &y, j->bytes);
     return SL_OK;
 }
 
@@ -211,11 +219,13 @@ static void move_blocks(void *context, int64_t first, int64_t end, int thread) {
 
 static sl_code copy_by_blocks(job *j) {
     int64_t bytes = (int64_t)sl_dtype_size(j->to.dtype), blocks = 1;
-    for (j->axis = j->to.rank - 1; j->axis > 0 && bytes * j->to.shape[j->axis] <= BLOCK_BYTES;)
+    int64_t share = j->steps ? SHARE_BYTES : SL_MAX(SHARE_BYTES, BLOCK_BYTES / j->count);
+    j->bytes = sl_tensor_bytes(j->call->out[0]);
+    for (j->axis = j->to.rank - 1; j->axis > 0 && bytes * j->to.shape[j->axis] <= share;)
         bytes *= j->to.shape[j->axis--];
-    j->extent = BLOCK_BYTES / bytes;
+    j->extent = share / bytes;
     for (int a = 0; a <= j->axis; a++) blocks *= blocks_along(j, a);
-    double block_ns = byte_ns * (double)sl_tensor_bytes(j->call->out[0]) / (double)blocks;
+    double block_ns = byte_ns * (double)j->bytes / (double)blocks;
     sl_parallel(j->call->threads, blocks, j->steps ? 2 * block_ns : block_ns, move_blocks, j);
     return atomic_load(&j->failed) ? j->call->st->code : SL_OK;
 }

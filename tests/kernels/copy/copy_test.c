@@ -99,6 +99,37 @@ static void copies_across_tiles_and_threads(void **state) {
     check_copy(twos, SL_COPY_MAX_RANK, 4);
 }
 
+/* [planes, a, b] to [planes, b, a], into aligned memory and as part of a huge result. */
+static void check_streamed(int64_t planes, int64_t a, int64_t b, int64_t bytes) {
+    int64_t room = planes * a * b * bytes;
+    char *source = random_bytes(room), *want = random_bytes(room), *block = random_bytes(room + 64);
+    sl_copy copy = {block + (-(uintptr_t)block & 63),
+                    source,
+                    (size_t)bytes,
+                    3,
+                    {{planes, a * b, a * b}, {a, 1, b}, {b, a, 1}},
+                    INT64_C(1) << 30};
+    copy_plainly(&copy, 0, want, source);
+    sl_copy_run(&copy, 2);
+    assert_memory_equal(copy.to, want, (size_t)room);
+    test_free(source);
+    test_free(want);
+    test_free(block);
+}
+
+static void streams_large_results(void **state) {
+    (void)state;
+    for (int64_t bytes = 1; bytes <= 8; bytes *= 2) {
+        check_streamed(2, 192, 4200 / bytes + 1, bytes);
+        check_streamed(2, 191, 70, bytes); /* its lines are not aligned */
+    }
+    for (int64_t bytes = 64; bytes <= 192; bytes += 32) {
+        check_streamed(2, 301, 5, bytes);
+        check_streamed(2, 5, 301, bytes);
+        check_streamed(1, 41, 37, bytes);
+    }
+}
+
 /* Picks from axis 1 of [outer, entries, inner], with `entries` itself as the padding. */
 static void check_take(int64_t outer, int64_t entries, int64_t inner, int64_t picks, bool padded) {
     int64_t bytes = any_element_size();
@@ -145,6 +176,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(copies_small_shapes_in_any_layout),
         cmocka_unit_test(copies_across_tiles_and_threads),
+        cmocka_unit_test(streams_large_results),
         cmocka_unit_test(takes_from_any_layout),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
