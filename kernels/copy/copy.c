@@ -22,9 +22,7 @@ enum {
     THINNEST_TRANSPOSE = 4,  /* shuffling a nearly empty square costs more than plain moves */
     MOST_STREAMS = 32,       /* sequential reads or writes that the hardware follows at once */
     MOST_CACHED_STREAMS = 4, /* the same where they may all fall into one cache set */
-    /* From this size the result would not stay in the caches, and is written past them. A transpose
-     * whose lines compete for cache sets gets there sooner. */
-    STREAMED_BYTES = 8 << 20,
+    /* A transpose whose lines compete for cache sets gains from streaming at a smaller size. */
     STREAMED_ALIASING_BYTES = 2 << 20,
     STREAMED_WIDTH_BYTES = 2 * LINE_BYTES, /* of a transposed tile */
     STREAMED_HEIGHT_BYTES = 4 << 10,
@@ -126,7 +124,8 @@ static bool should_stream(const job *j, int64_t whole_bytes) {
     bool aliases = j->transposes && j->rows.stride[TO] % (2 * ALIASING_BYTES) == 0;
     int64_t bytes = sl_grid_count(&j->planes) * j->rows.size * j->columns.size * j->item_bytes;
     return starts % LINE_BYTES == 0 &&
-           SL_MAX(bytes, whole_bytes) >= (aliases ? STREAMED_ALIASING_BYTES : STREAMED_BYTES);
+           SL_MAX(bytes, whole_bytes) >=
+               (aliases ? STREAMED_ALIASING_BYTES : SL_COPY_STREAMED_BYTES);
 }
 
 static void choose_tiles(job *j, bool crossed) {

@@ -4,7 +4,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { SL_COPY_MAX_RANK = 16 };
+enum {
+    SL_COPY_MAX_RANK = 16,
+    /* A result of this size would not stay in the caches, so its whole lines are written past them.
+     */
+    SL_COPY_STREAMED_BYTES = 8 << 20,
+};
 
 typedef struct {
     int64_t size;

@@ -12,9 +12,11 @@
 #include "engine/parallel.h"
 #include "nodes/tensor/common.h"
 
+/* Smaller blocks would fit the first-level cache, but lose more than that to starting each copy. */
 enum {
-    SHARE_BYTES = 16 << 10,  /* of a piece in a block, which its operator finds in the L1 cache */
-    BLOCK_BYTES = 256 << 10, /* of all pieces, where none has an operator: well within L2 */
+    SHARE_BYTES = 64 << 10, /* of a piece in a block */
+    BLOCK_BYTES = 1 << 20,  /* of all pieces at most, where none has an operator */
+    BLOCKS_PER_THREAD = 4,
 };
 static const double byte_ns = 0.04;
 
@@ -165,7 +167,7 @@ static sl_code move_block(const job *j, int piece, sl_tensor *to, const sl_tenso
     }
     /* The operators read and write without gaps. */
     _Alignas(SL_ALIGNMENT) char room[SHARE_BYTES];
-    bool direct = sl_tensor_contiguous(to);
+    bool direct = sl_tensor_contiguous(to) && j->bytes < SL_COPY_STREAMED_BYTES;
     sl_tensor y = sl_tensor_shaped(to->dtype, to->rank, to->shape), x = y;
     sl_tensor_attach(&y, direct ? to->data : room);
     sl_tensor_attach(&x, sl_tensor_contiguous(from) ? from->data : room);
@@ -217,10 +219,16 @@ static void move_blocks(void *context, int64_t first, int64_t end, int thread) {
     }
 }
 
+static int64_t share_bytes(const job *j) {
+    int64_t threads = j->call->threads, block = BLOCK_BYTES;
+    if (threads > 1) block = SL_MIN(block, j->bytes / (threads * BLOCKS_PER_THREAD));
+    return j->steps ? SHARE_BYTES : SL_MAX(SHARE_BYTES, block / j->count);
+}
+
 static sl_code copy_by_blocks(job *j) {
     int64_t bytes = (int64_t)sl_dtype_size(j->to.dtype), blocks = 1;
-    int64_t share = j->steps ? SHARE_BYTES : SL_MAX(SHARE_BYTES, BLOCK_BYTES / j->count);
     j->bytes = sl_tensor_bytes(j->call->out[0]);
+    int64_t share = share_bytes(j);
     for (j->axis = j->to.rank - 1; j->axis > 0 && bytes * j->to.shape[j->axis] <= share;)
         bytes *= j->to.shape[j->axis--];
     j->extent = share / bytes;

@@ -284,7 +284,7 @@ def test_no_case_changes_an_answer_or_an_error(tmp_path):
 def random_regrouping(dtype):
     """A graph, its constants and the input's shape. The larger ones are cut into many blocks."""
     shape = [int(size) for size in RNG.integers(1, 6, size=RNG.integers(1, 5))]
-    shape[RNG.integers(len(shape))] *= int(RNG.choice([1, 7, 700]))
+    shape[RNG.integers(len(shape))] *= int(RNG.choice([1, 7, 2500]))
     axis, parts = int(RNG.integers(len(shape))), int(RNG.integers(2, 5))
     joiner = str(RNG.choice(["concat", "stack"]))
     joined = int(RNG.integers(len(shape) + (joiner == "stack")))
@@ -323,6 +323,27 @@ def test_heads_move_into_the_batch_from_a_strided_source(tmp_path):
     x = sample([37, 64, 50])
     (got,) = assert_fusing_changes_nothing({write(tmp_path, graph, ["rows", 64, 50]): [x]})
     np.testing.assert_array_equal(got["out0"], np.concatenate(np.split(x.swapaxes(1, 2), 4, 2)))
+
+
+@pytest.mark.parametrize("shape", [[3, 4 * 70000], [70, 60, 4 * 128]])
+def test_large_pieces_cross_many_blocks(tmp_path, shape):
+    """The second result is large enough to be written past the caches."""
+    x, row = sample(shape), RNG.normal(size=shape[-1] // 4).astype(np.float32)
+    graph = [
+        node("Split", "x", "a b c d", axis=-1),
+        node("Sub", "row b", "e"),
+        node("Concat", "d e a c", "y", axis=0),
+        node("Concat", "c a d", "z", axis=-1),
+    ]
+    model = onnx_model(
+        tmp_path / "m.onnx", graph, {"x": ("float32", shape)}, ["y", "z"], {"row": row}
+    )
+    assert ops(explain(model)) == ["regroup", "regroup"]
+    with Server(model) as server:
+        got = server.connect().infer({"x": x})
+    a, b, c, d = np.split(x, 4, -1)
+    np.testing.assert_array_equal(got["y"], np.concatenate([d, row - b, a, c]))
+    np.testing.assert_array_equal(got["z"], np.concatenate([c, a, d], -1))
 
 
 def test_a_piece_still_refuses_to_divide_by_zero(tmp_path):
