@@ -107,7 +107,8 @@ typedef struct {
     /* A block is one entry of each axis before `axis`, `extent` of that, and all of the others. */
     int axis;
     int64_t extent;
-    int64_t bytes; /* of the output */
+    int64_t bytes;     /* of the output */
+    int block_threads; /* the team for one block */
     atomic_bool failed;
 } job;
 
@@ -153,16 +154,17 @@ static void copy_at_once(const job *j) {
     sl_copy_run(&copy, j->call->threads);
 }
 
-static void copy_block(const sl_tensor *to, const sl_tensor *from, int64_t whole_bytes) {
+static void copy_block(const job *j, const sl_tensor *to, const sl_tensor *from,
+                       int64_t whole_bytes) {
     sl_copy copy = sl_copy_between(to, from);
     copy.whole_bytes = whole_bytes;
-    sl_copy_run(&copy, 1);
+    sl_copy_run(&copy, j->block_threads);
 }
 
 static sl_code move_block(const job *j, int piece, sl_tensor *to, const sl_tensor *from,
                           int64_t column, sl_status *st) {
     if (!j->steps || !j->steps[piece].op) {
-        copy_block(to, from, j->bytes);
+        copy_block(j, to, from, j->bytes);
         return SL_OK;
     }
     /* The operators read and write without gaps. */
@@ -171,9 +173,9 @@ static sl_code move_block(const job *j, int piece, sl_tensor *to, const sl_tenso
     sl_tensor y = sl_tensor_shaped(to->dtype, to->rank, to->shape), x = y;
     sl_tensor_attach(&y, direct ? to->data : room);
     sl_tensor_attach(&x, sl_tensor_contiguous(from) ? from->data : room);
-    if (x.data == room) copy_block(&x, from, 0);
+    if (x.data == room) copy_block(j, &x, from, 0);
     SL_TRY(sl_piece_step_run(&j->steps[piece], j->call, &y, &x, column, st));
-    if (!direct) copy_block(to, &y, j->bytes);
+    if (!direct) copy_block(j, to, &y, j->bytes);
     return SL_OK;
 }
 
@@ -228,6 +230,7 @@ static int64_t share_bytes(const job *j) {
 static sl_code copy_by_blocks(job *j) {
     int64_t bytes = (int64_t)sl_dtype_size(j->to.dtype), blocks = 1;
     j->bytes = sl_tensor_bytes(j->call->out[0]);
+    j->block_threads = 1;
     int64_t share = share_bytes(j);
     for (j->axis = j->to.rank - 1; j->axis > 0 && bytes * j->to.shape[j->axis] <= share;)
         bytes *= j->to.shape[j->axis--];
@@ -238,12 +241,25 @@ static sl_code copy_by_blocks(job *j) {
     return atomic_load(&j->failed) ? j->call->st->code : SL_OK;
 }
 
+/* Pieces without gaps share no lines, so each is best copied whole. */
+static sl_code copy_in_turn(job *j) {
+    j->axis = -1;
+    j->block_threads = j->call->threads;
+    for (int piece = 0; piece < j->count; piece++)
+        SL_TRY(move_share(j, piece, (const int64_t[SL_MAX_RANK]){0}, j->call->st));
+    return SL_OK;
+}
+
 static sl_code run(sl_call *call) {
     cutting c;
     job j;
     SL_TRY(read_cutting(call, &c));
     lay_out(&j, &c, call->scratch);
-    if (j.steps || !evenly_spaced(&j)) return copy_by_blocks(&j);
+    if (j.steps) return copy_by_blocks(&j);
+    if (!evenly_spaced(&j)) {
+        bool apart = sl_tensor_contiguous(&j.to) && sl_tensor_contiguous(&j.from);
+        return apart ? copy_in_turn(&j) : copy_by_blocks(&j);
+    }
     copy_at_once(&j);
     return SL_OK;
 }
