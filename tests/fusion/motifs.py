@@ -92,9 +92,8 @@ def cast(g, x):
 
 
 def bias(g, x):
-    if g.chance(0.25):
-        return binary(g, x, g.pick("add", "sub", "mul"))
-    return binary(g, x, "add", x.shape[-1:], constant=True)
+    op = g.pick("add", "add", "add", "add", "sub", "mul", "div")
+    return binary(g, x, op) if g.chance(0.2) else binary(g, x, op, x.shape[-1:], constant=True)
 
 
 def chain(g, x):
@@ -207,11 +206,11 @@ def dense(g, x):
         y = g.apply("matmul", x, operand(g, x.dtype, [x.shape[-1], g.size()], constant=True))
     else:
         y = product(g, x)
-    steps = [bias, scale, activation, lambda g, y: binary(g, y, "add", y.shape)]
+    steps = [bias, scale, g.pick(bias, scale), activation, lambda g, y: binary(g, y, "add", y.shape)]
     if g.chance(0.3):
         g.random.shuffle(steps)
     for step in steps:
-        y = step(g, y) if g.chance(0.6) else y
+        y = step(g, y) if g.chance(0.55) else y
     return y
 
 
@@ -228,9 +227,27 @@ def split(g, x):
     return g.apply("split", x, axis=axis, sizes=sizes)
 
 
+def slices(g, x):
+    """Like a split: ranges that follow each other, or single entries without their axis."""
+    axis = any_axis(g, x)
+    size = x.shape[axis] if is_fixed(x.shape[axis]) else min(x.shape[axis])
+    if not g.onnx and 0 < size < 6 and g.chance(0.4):
+        ends, drop = range(1, size + 1), {"drop_axes": [axis]}
+    else:
+        ends, drop = [*sorted(g.random.choices(range(size + 1), k=g.pick(1, 2))), FAR], {}
+    step = g.pick(1, 1, 1, 2)
+    return axis, [
+        g.apply("slice", x, axes=[axis], starts=[start], ends=[end], steps=[step], **drop)
+        for start, end in zip([0, *ends[:-1]], ends, strict=True)
+    ]
+
+
 def split_concat(g, x):
-    pieces = split(g, x)
-    axis = g.nodes[-1].attributes["axis"]
+    if g.chance(0.25):
+        axis, pieces = slices(g, x)
+    else:
+        pieces = split(g, x)
+        axis = g.nodes[-1].attributes["axis"]
     if g.chance(0.35):
         count = g.pick(len(pieces), len(pieces), max(len(pieces) - 1, 1))
         pieces = g.pick(g.random.sample, g.random.sample, g.random.choices)(pieces, k=count)
@@ -243,9 +260,10 @@ def split_concat(g, x):
         ]
     if g.chance(0.1):
         pieces = [*pieces, operand(g, x.dtype, pieces[0].shape)]
-    if not g.onnx and g.chance(0.1):
-        return g.apply("stack", *pieces, axis=any_axis(g, x))
-    return g.apply("concat", *pieces, axis=axis if g.chance(0.35) else any_axis(g, x))
+    dropped = pieces[0].rank < x.rank
+    op = "stack" if not g.onnx and g.chance(0.8 if dropped else 0.1) else "concat"
+    same = g.chance(0.35) and (op == "stack" or not dropped)
+    return g.apply(op, *pieces, axis=axis if same else any_axis(g, pieces[0]))
 
 
 def heads(g, x):
@@ -376,7 +394,8 @@ MOTIFS = {
     gather: 1,
     lookups: 1.5,
     slice_: 2,
-    reshape: 2,
+    reshape: 1.5,
+    lambda g, x: reshape(g, reshape(g, x)): 1,
 }
 
 

@@ -1,5 +1,8 @@
 """Random graphs give NumPy's answers when fused, unfused, and with a stage for every node.
 
+The three are held to one reference, so they agree with each other to the bit wherever its error
+bound is 0, and within twice that bound elsewhere. bounded.py derives the bounds.
+
 SLUICE_GRAPHS sets how many graphs are drawn, and SLUICE_SEED the first one's seed. To repeat one:
 SLUICE_SEED=17 SLUICE_GRAPHS=1 pytest tests/fusion/test_random_graphs.py
 """
@@ -21,6 +24,14 @@ FIRST = int(os.environ.get("SLUICE_SEED", 0))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("SLUICE_GRAPHS", USUAL_COUNT)))
 RULES = {
     "identity",
+    "duplicate",
+    "reshapes",
+    "transposes",
+    "rejoin",
+    "split+concat",
+    "unsqueeze+concat",
+    "transpose+matmul",
+    "matmul+scale",
     "gelu",
     "layer_norm+bias",
     "matmul+bias",
@@ -30,9 +41,12 @@ RULES = {
 
 
 def with_nans(graph):
-    """A neighbour in the batch that must not spill into the others' answers."""
-    floats = {value.name for value in graph.inputs if value.dtype in FLOATS}
-    return {n: np.full_like(x, np.nan) if n in floats else x for n, x in graph.request(0).items()}
+    """Its NaNs must not spill into its neighbours in a batch, nor be lost by a fused node."""
+    random, request = np.random.default_rng(graph.seed), graph.request(2)
+    share = random.choice([0.03, 0.3, 1])
+    for x in (request[value.name] for value in graph.inputs if value.dtype in FLOATS):
+        x[random.random(x.shape) < share] = np.nan
+    return request
 
 
 def with_bad_index(graph):
@@ -49,7 +63,8 @@ def with_bad_index(graph):
 
 
 def check(graph, client):
-    """Sends all requests before it reads a reply, so that they can share batches."""
+    """Sends all requests before it reads a reply, so that they can share batches. Returns where
+    the answer to the one with NaNs has them, which only the other modes can judge."""
     requests = {index: graph.request(index) for index in range(REQUESTS)}
     requests |= {"NaN": with_nans(graph), "bad": with_bad_index(graph)}
     order = (0, "NaN", 1, "bad", *range(2, REQUESTS))
@@ -66,18 +81,23 @@ def check(graph, client):
                 assert_right(got[graph.output_name(index)], value.cases[request], value.dtype)
             except AssertionError as wrong:
                 raise AssertionError(f"request {request}, value {value.name}: {wrong}") from None
+    return {name: (x != x).tobytes() for name, x in replies["NaN"].arrays().items()}
 
 
 @pytest.mark.parametrize("first", SEEDS[::PER_SERVER])
 def test_every_mode_agrees_with_numpy(tmp_path, first):
     graphs = [draw(seed) for seed in range(first, min(first + PER_SERVER, SEEDS.stop))]
     paths = [graph.write(tmp_path) for graph in graphs]
+    nans = {}
     for mode, flags in MODES.items():
         with Server(*paths, *flags) as server:
+            # The check at load would switch a faulty rule off, and so hide it from this test.
+            assert "self-check" not in server.log, server.log
             client = server.connect()
             for graph, path in zip(graphs, paths, strict=True):
                 try:
-                    check(graph, client)
+                    found = check(graph, client)
+                    assert found == nans.setdefault(graph.seed, found), "fused has other NaNs"
                 except (AssertionError, EOFError, OSError) as failure:
                     sizes = f"rows {graph.rows}, tokens {graph.tokens}"
                     pytest.fail(
