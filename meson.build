@@ -17,9 +17,11 @@ add_project_arguments(
 
 root = include_directories('.')
 
-# Each folder adds to these. simd_sources are compiled once per instruction set.
+# Each folder adds to these. simd_sources are compiled once per instruction set, and
+# dot_sources once per dot-product instruction.
 sources = []
 simd_sources = []
+dot_sources = []
 libraries = [
   cc.find_library('m'),
   dependency('threads'),
@@ -36,10 +38,17 @@ endforeach
 simd_libraries = []
 if x86 and simd_sources.length() > 0
   avx2 = ['-mavx2', '-mfma', '-mf16c']
-  avx512 = emulate_avx512 ? ['-Wno-psabi'] : ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']
+  wide = ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']
+  avx512 = emulate_avx512 ? ['-Wno-psabi'] : wide
   foreach isa, flags : {'avx2': avx2 + ['-DSL_LANES=8'], 'avx512': avx2 + avx512 + ['-DSL_LANES=16']}
     simd_libraries += static_library(isa, simd_sources, include_directories: root,
                                      c_args: flags + ['-DSL_ISA=' + isa])
+  endforeach
+  foreach isa, flags : {'avx512bf16': wide + ['-DSL_LANES=16', '-DSL_DOT_BF16=1'],
+                        'avx512vnni': wide + ['-DSL_LANES=16', '-DSL_DOT_BF16=0'],
+                        'avxvnni': ['-DSL_LANES=8', '-DSL_DOT_BF16=0']}
+    simd_libraries += static_library(isa, dot_sources, include_directories: root,
+                                     c_args: avx2 + flags + ['-m' + isa, '-DSL_ISA=' + isa])
   endforeach
 endif
 

@@ -12,13 +12,21 @@ static sl_code find_device(void *context, const sl_group *group, const sl_device
     return sl_device_find(name, out_device, st);
 }
 
+/* SL_PRECISION_END for a name that is none. */
+static sl_precision precision_named(const char *name) {
+    sl_precision precision = SL_PRECISION_F32;
+    while (name && precision < SL_PRECISION_END && strcmp(name, sl_precision_names[precision]) != 0)
+        precision++;
+    return precision;
+}
+
 static void check_settings(const sl_target_settings *settings, sl_problems *problems) {
     sl_status st;
     const sl_device *device;
     if (settings->device && sl_device_find(settings->device, &device, &st) != SL_OK)
         sl_problem(problems, (sl_place){0}, "--device: %s", st.text);
-    if (settings->precision && strcmp(settings->precision, "f32") != 0)
-        sl_problem(problems, (sl_place){0}, "--precision: this build computes in f32, not in '%s'",
+    if (precision_named(settings->precision) == SL_PRECISION_END)
+        sl_problem(problems, (sl_place){0}, "--precision: expected f32, bf16 or int8, not '%s'",
                    settings->precision);
     SL_EACH (name, settings->without_rules) {
         if (sl_rule_check_name(*name, &st) != SL_OK)
@@ -48,6 +56,8 @@ sl_plan *sl_target_plan(const char *target, const sl_target_settings *settings,
     sl_planner_settings planner = {.no_fuse = settings->no_fuse,
                                    .stage_per_node = settings->stage_per_node,
                                    .without_rules = settings->without_rules,
+                                   .precision = precision_named(settings->precision),
+                                   .all_f32 = settings->all_f32,
                                    .find_device = find_device,
                                    .context =
                                        (void *)(settings->device ? settings->device : "cpu")};

@@ -50,8 +50,11 @@ static const char *view_note(const json_t *node) {
 static void write_node(const json_t *node, FILE *out) {
     const json_t *fused = json_object_get(node, "fused");
     const json_t *result = json_array_get(json_object_get(node, "outputs"), 0);
-    fprintf(out, "    %-16s %s -> %s%s\n", field(node, "op").text, field(node, "name").text,
+    const char *precision = sl_report_text(node, "precision");
+    fprintf(out, "    %-16s %s -> %s%s", field(node, "op").text, field(node, "name").text,
             field(result, "shape").text, view_note(node));
+    if (strcmp(precision, "f32") != 0) fprintf(out, ", in %s", precision);
+    fprintf(out, "\n");
     if (json_array_size(fused) == 0) return;
     fprintf(out, "    %-16s   %s replaced", "", field(node, "rule").text);
     write_names(fused, out);

@@ -8,7 +8,8 @@
 /* Zeroed settings are the defaults. */
 typedef struct {
     const char *device;    /* for nodes whose group names none */
-    const char *precision; /* f32 */
+    const char *precision; /* likewise: f32, bf16 or int8 */
+    bool all_f32;          /* whatever that and the groups say */
     const char *pooling;   /* of a model folder */
     bool no_fuse, stage_per_node;
     sl_words without_rules; /* fusion rules to leave out; borrowed */

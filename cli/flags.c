@@ -15,7 +15,7 @@ static const sl_flag loading_flags[] = {
     {"device", SL_FLAG_TEXT, AT(target.device), "DEVICE", "cpu",
      "For nodes whose group names none"},
     {"precision", SL_FLAG_TEXT, AT(target.precision), "P", "f32",
-     "The arithmetic of matrix products"},
+     "f32, bf16 or int8: the arithmetic of products with weights"},
     {"pooling", SL_FLAG_TEXT, AT(target.pooling), "MODE", NULL,
      "mean or cls, for a model folder that does not say"},
     {"no-fuse", SL_FLAG_SWITCH, AT(target.no_fuse), NULL, NULL,

@@ -7,6 +7,7 @@
 #include "engine/array.h"
 #include "engine/locals.h"
 #include "engine/op.h"
+#include "engine/precision.h"
 #include "engine/problems.h"
 #include "engine/region.h"
 
@@ -35,6 +36,8 @@ typedef struct {
     int64_t max_rows, max_tokens, wait_ns; /* of a batch */
     int64_t capacity;                      /* of the ring before it, in parts */
     sl_when_full when_full;
+    bool sets_precision;
+    sl_precision precision;
     sl_place place;
 } sl_group;
 
@@ -49,6 +52,7 @@ struct sl_node {
     sl_place place;
     /* The node's model is known to ignore padded positions, as a model folder's does. */
     bool ignores_padding;
+    sl_precision precision;       /* set by the planner */
     SL_ARRAY(const char *) fused; /* the original nodes that it replaces */
     const char *rule;             /* the rule that made it, or NULL */
     sl_node *previous, *next;

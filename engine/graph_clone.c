@@ -67,6 +67,7 @@ static bool clone_node(sl_graph *copy, const sl_node *old) {
     node->group = old->group ? sl_graph_group(copy, old->group->name) : NULL;
     node->place = old->place;
     node->ignores_padding = old->ignores_padding;
+    node->precision = old->precision;
     node->rule = old->rule;
     if (!keep_text(copy, &node->place.file) || !sl_graph_link(copy, node, NULL)) return false;
     SL_EACH (fused, old->fused) {

@@ -4,7 +4,7 @@
 #include "engine/alloc.h"
 #include "engine/log.h"
 #include "fusion/match.h"
-#include "fusion/planner.h"
+#include "fusion/passes.h"
 #include "fusion/self_check.h"
 
 static sl_code plan_copy(const sl_graph *graph, const sl_planner_settings *settings,
@@ -20,26 +20,33 @@ static bool was_applied(const sl_plan *plan, const char *rule) {
     return false;
 }
 
+static sl_code plan_without(const sl_graph *graph, sl_planner_settings settings, const char *rule,
+                            sl_plan **out_plan, sl_status *st) {
+    sl_words names = {0};
+    bool listed = !rule || sl_array_push(&names, rule);
+    SL_EACH (name, settings.without_rules) listed = listed && sl_array_push(&names, *name);
+    settings.without_rules = names;
+    sl_code code = listed ? plan_copy(graph, &settings, out_plan, st) : sl_no_memory(st);
+    sl_free(names.items);
+    return code;
+}
+
 /* The plan without that rule too, if it passes; else NULL. */
 static sl_plan *try_without(const sl_graph *graph, sl_planner_settings settings,
                             const sl_probe *probe, const char *rule) {
     sl_status st;
     sl_plan *plan = NULL;
-    sl_words names = {0};
-    bool listed = sl_array_push(&names, rule);
-    SL_EACH (name, settings.without_rules) listed = listed && sl_array_push(&names, *name);
-    settings.without_rules = names;
-    bool passes = listed && plan_copy(graph, &settings, &plan, &st) == SL_OK &&
-                  sl_probe_check(probe, plan, &st) == SL_OK;
-    sl_free(names.items);
-    if (passes) return plan;
+    if (plan_without(graph, settings, rule, &plan, &st) == SL_OK &&
+        sl_probe_check(probe, plan, &st) == SL_OK)
+        return plan;
     sl_plan_release(plan);
     return NULL;
 }
 
-/* Last rules first: leaving out an earlier one also takes away those that build on it. */
-static sl_code find_culprit(const sl_graph *graph, sl_planner_settings settings,
-                            const sl_probe *probe, sl_plan **plan, sl_status *st) {
+/* Last rules first: leaving out an earlier one also takes away those that build on it. Puts a
+ * sound plan in place of *plan and returns the rule that it lacks; both are NULL if none helps. */
+static const char *find_culprit(const sl_graph *graph, sl_planner_settings settings,
+                                const sl_probe *probe, sl_plan **plan, const sl_status *st) {
     const sl_rule *const *rules = settings.rules ? settings.rules : sl_rules;
     size_t count = 0;
     while (rules[count]) count++;
@@ -52,16 +59,25 @@ static sl_code find_culprit(const sl_graph *graph, sl_planner_settings settings,
            st->text, sound ? "the rule " : "fusion", sound ? culprit : "");
     sl_plan_release(*plan);
     *plan = sound;
-    settings.no_fuse = true;
-    return sound ? SL_OK : plan_copy(graph, &settings, plan, st);
+    return sound ? culprit : NULL;
 }
 
 static sl_code plan_and_check(const sl_graph *graph, const sl_planner_settings *settings,
                               const sl_probe *probe, sl_plan **out_plan, sl_status *st) {
-    SL_TRY(plan_copy(graph, settings, out_plan, st));
-    (*out_plan)->checked = true;
-    if (sl_probe_check(probe, *out_plan, st) == SL_OK) return SL_OK;
-    SL_TRY(find_culprit(graph, *settings, probe, out_plan, st));
+    /* Rounding to a narrow type would hide a faulty rule, or pass for one. */
+    sl_planner_settings exact = *settings, wanted = *settings;
+    exact.all_f32 = true;
+    SL_TRY(plan_copy(graph, &exact, out_plan, st));
+    const char *culprit = NULL;
+    if (sl_probe_check(probe, *out_plan, st) != SL_OK) {
+        culprit = find_culprit(graph, exact, probe, out_plan, st);
+        wanted.no_fuse = !culprit;
+    }
+    if (wanted.no_fuse || sl_may_narrow(graph, settings)) {
+        sl_plan_release(*out_plan);
+        *out_plan = NULL;
+        SL_TRY(plan_without(graph, wanted, culprit, out_plan, st));
+    }
     (*out_plan)->checked = true;
     return SL_OK;
 }

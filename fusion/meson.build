@@ -5,6 +5,7 @@ sources += files(
   'match.c',
   'padding.c',
   'planner.c',
+  'precision.c',
   'row_analysis.c',
   'shapes.c',
   'stages.c',

@@ -12,6 +12,11 @@ sl_code sl_settle_shapes(sl_graph *graph, sl_status *st);
 sl_code sl_fuse(sl_plan *plan, const sl_planner_settings *settings, sl_status *st);
 /* Puts a `pad` node wherever a ragged value meets a port that cannot take it. */
 sl_code sl_insert_padding(sl_graph *graph, sl_status *st);
+/* Sets the precision of each product with constant weights. Warns, once in a process, of one that
+ * this CPU cannot give. */
+void sl_choose_precision(sl_graph *graph, const sl_planner_settings *settings);
+/* False if that would leave all of a graph in float32, however it is fused. */
+bool sl_may_narrow(const sl_graph *graph, const sl_planner_settings *settings);
 /* Fills plan->stages with their names, spans and slots, and their groups' settings. */
 sl_code sl_cut_stages(sl_plan *plan, bool stage_per_node, sl_status *st);
 /* Sets each value's row axis, and how freely each stage may merge rows. */

@@ -21,6 +21,7 @@ static sl_code run_passes(sl_plan *plan, const sl_planner_settings *settings, sl
     if (fuses) SL_TRY(sl_fuse(plan, settings, st));
     SL_TRY(sl_fold_waiting(plan->graph, false, st));
     SL_TRY(sl_insert_padding(plan->graph, st));
+    sl_choose_precision(plan->graph, settings);
     SL_TRY(sl_cut_stages(plan, settings->stage_per_node, st));
     sl_analyse_rows(plan);
     sl_analyse_padding(plan);

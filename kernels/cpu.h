@@ -4,9 +4,13 @@
 enum {
     SL_CPU_AVX2 = 1 << 0,   /* with FMA and F16C */
     SL_CPU_AVX512 = 1 << 1, /* F, DQ, BW and VL */
+    SL_CPU_AVX_VNNI = 1 << 2,
+    SL_CPU_AVX512_VNNI = 1 << 3,
+    SL_CPU_AVX512_BF16 = 1 << 4,
 };
 
-/* What this CPU has, less what SLUICE_ISA (avx512, avx2 or c) rules out. Any thread may ask. */
+/* What this CPU has, less what SLUICE_ISA (avx512, avxvnni, avx2 or c) rules out. Any thread may
+ * ask. */
 unsigned sl_cpu_features(void);
 const char *sl_cpu_isa_name(void);
 

@@ -81,6 +81,14 @@ static void read_when_full(sl_loader *loader, const sl_yaml *value, const settin
     if (sl_read_choice(loader, value, choices, &choice)) group->when_full = (sl_when_full)choice;
 }
 
+static void read_precision(sl_loader *loader, const sl_yaml *value, const setting *self,
+                           sl_group *group) {
+    (void)self;
+    int choice;
+    group->sets_precision = sl_read_choice(loader, value, sl_precision_names, &choice);
+    if (group->sets_precision) group->precision = (sl_precision)choice;
+}
+
 static const setting batch_settings[] = {
     {"max_rows", read_count, offsetof(sl_group, max_rows), INT32_MAX},
     {"max_tokens", read_count, offsetof(sl_group, max_tokens), INT32_MAX},
@@ -94,6 +102,7 @@ static const setting queue_settings[] = {
 };
 static const setting group_settings[] = {
     {"device", read_device},
+    {"precision", read_precision},
     {"cores", read_cores},
     {"replicas", read_replicas, .most = SL_MAX_CORES},
     {"batch", read_settings, .inner = batch_settings},

@@ -1,5 +1,6 @@
 libraries += cc.find_library('csv', has_headers: ['csv.h'])
 sources += files(
+  'compare.c',
   'convert.c',
   'csv.c',
   'draft.c',

@@ -10,6 +10,7 @@ typedef struct {
     sl_tensor *tensors; /* as the graph's outputs */
     sl_buffer *encoded; /* by the writer's `encode` */
     int64_t first_row, rows;
+    const sl_tensor *inputs; /* that they answer */
 } sl_results;
 
 typedef struct {

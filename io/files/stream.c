@@ -58,7 +58,7 @@ static piece *piece_create(stream *s, int64_t first_row, int64_t rows) {
     piece *p = sl_calloc(1, sizeof *p + tensor_count(s) * sizeof(sl_tensor));
     if (!p) return NULL;
     p->stream = s;
-    p->results = (sl_results){p->tensors + s->inputs->count, NULL, first_row, rows};
+    p->results = (sl_results){p->tensors + s->inputs->count, NULL, first_row, rows, p->tensors};
     return p;
 }
 

@@ -96,6 +96,11 @@ void sl_gemm_weights_destroy(sl_gemm_weights *weights) {
     sl_free(weights);
 }
 
+size_t sl_gemm_weights_scratch_bytes(const sl_gemm_weights *weights, int64_t m, int threads) {
+    const sl_gemm_backend *backend = weights->backend;
+    return backend->scratch_bytes ? backend->scratch_bytes(weights, m, threads) : 0;
+}
+
 sl_code sl_gemm_apply(const sl_gemm_weights *weights, const sl_gemm_rows *rows, sl_status *st) {
     return weights->backend->apply(weights, rows, st);
 }

@@ -58,12 +58,14 @@ typedef struct {
     /* A pointer, NULL at first, that one thread at a time uses for any weights. A backend may keep
      * a bounded cache there, which sl_gemm_cache_destroy ends. */
     void **cache;
+    void *scratch; /* sl_gemm_weights_scratch_bytes of it, aligned to SL_ALIGNMENT */
 } sl_gemm_rows;
 
 struct sl_gemm_backend {
     const char *name;
     sl_code (*pack)(sl_gemm_weights *weights, sl_matrix from, sl_status *st); /* sets the buffer */
     sl_code (*apply)(const sl_gemm_weights *weights, const sl_gemm_rows *rows, sl_status *st);
+    size_t (*scratch_bytes)(const sl_gemm_weights *weights, int64_t m, int threads); /* optional */
 };
 
 /* With ours, a row's result is the same to the bit whatever rows and threads it is computed with.
@@ -81,6 +83,8 @@ sl_code sl_gemm_weights_create(const sl_gemm_backend *backend, const sl_gemm_ker
 /* Another owner of the same packed data; NULL without memory. */
 sl_gemm_weights *sl_gemm_weights_share(const sl_gemm_weights *weights);
 void sl_gemm_weights_destroy(sl_gemm_weights *weights);
+/* A multiple of SL_ALIGNMENT; 0 in float32. */
+size_t sl_gemm_weights_scratch_bytes(const sl_gemm_weights *weights, int64_t m, int threads);
 /* Allocates, and can fail, only where the cache lacks an entry for this shape. */
 sl_code sl_gemm_apply(const sl_gemm_weights *weights, const sl_gemm_rows *rows, sl_status *st);
 void sl_gemm_cache_destroy(void *cache);

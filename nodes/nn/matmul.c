@@ -99,7 +99,7 @@ static size_t kernel_bytes(const sl_call *call) {
 static size_t scratch_bytes(const sl_call *call) {
     if (!call->state) return kernel_bytes(call) + copy_bytes(call);
     const sl_tensor a = operand(call, A);
-    return sl_weights_scratch_bytes(&a, row_axes(call));
+    return sl_weights_scratch_bytes(call, &a, row_axes(call));
 }
 
 static sl_text operand_text(const sl_call *call, int input) {

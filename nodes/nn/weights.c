@@ -2,6 +2,7 @@
 
 #include "engine/graph.h"
 #include "kernels/copy/copy.h"
+#include "kernels/nn/narrow.h"
 
 /* The one stride that walks axes first..end-1 in order, if there is one. *stride stays as it is
  * where they hold a single element. */
@@ -38,11 +39,28 @@ void **sl_call_gemm_cache(sl_call *call) {
     return sl_call_local(call, &key, sl_gemm_cache_destroy);
 }
 
-static sl_code pack(const sl_tensor *from, void **out_weights, sl_status *st) {
+static const struct {
+    const sl_variant *variants;
+    const char *needs;
+} narrow[SL_PRECISION_END] = {
+    [SL_PRECISION_BF16] = {sl_narrow_bf16_variants, "AVX512-BF16"},
+    [SL_PRECISION_INT8] = {sl_narrow_int8_variants, "AVX512-VNNI or AVX-VNNI"},
+};
+
+static const sl_gemm_backend *backend_for(sl_precision precision) {
+    const sl_variant *variants = narrow[precision].variants;
+    return variants ? sl_narrow_best(variants) : sl_gemm_best_backend();
+}
+
+const char *sl_weights_lack(sl_precision precision) {
+    return backend_for(precision) ? NULL : narrow[precision].needs;
+}
+
+static sl_code pack(const sl_call *call, const sl_tensor *from, void **out_weights) {
     sl_matrix matrix = {from->data, from->strides[0], from->strides[1]};
     sl_gemm_weights *weights;
-    SL_TRY(sl_gemm_weights_create(sl_gemm_best_backend(), sl_gemm_best_kernels(), matrix,
-                                  from->shape[0], from->shape[1], &weights, st));
+    SL_TRY(sl_gemm_weights_create(backend_for(call->node->precision), sl_gemm_best_kernels(),
+                                  matrix, from->shape[0], from->shape[1], &weights, call->st));
     *out_weights = weights;
     return SL_OK;
 }
@@ -50,14 +68,15 @@ static sl_code pack(const sl_tensor *from, void **out_weights, sl_status *st) {
 sl_code sl_weights_prepare(sl_call *call, const sl_tensor *weight) {
     const sl_value *constant = call->node->in[1];
     call->absorbed |= 1u << 1;
-    if (!call->locals || constant->readers.count < 2) return pack(weight, &call->state, call->st);
-    /* A constant and its transpose are packed apart, so each has a key of its own. */
+    if (!call->locals || constant->readers.count < 2) return pack(call, weight, &call->state);
+    /* A constant and its transpose are packed apart, as is each precision, so each has a key. */
     const sl_tensor *stored = call->in[1];
     bool transposed =
         weight->strides[0] != stored->strides[0] || weight->shape[0] != stored->shape[0];
-    void **shared = sl_call_local(call, &constant->tensor.shape[transposed], sl_weights_destroy);
+    const char *key = (const char *)&constant->tensor.shape[transposed] + call->node->precision;
+    void **shared = sl_call_local(call, key, sl_weights_destroy);
     if (!shared) return sl_no_memory(call->st);
-    if (!*shared) SL_TRY(pack(weight, shared, call->st));
+    if (!*shared) SL_TRY(pack(call, weight, shared));
     call->state = sl_gemm_weights_share(*shared);
     return call->state ? SL_OK : sl_no_memory(call->st);
 }
@@ -68,17 +87,25 @@ static bool rows_in_place(const sl_tensor *x, int split, sl_matrix *out_matrix) 
     return sl_tensor_as_matrix(x, split, out_matrix) && out_matrix->column_stride == 1;
 }
 
-size_t sl_weights_scratch_bytes(const sl_tensor *x, int split) {
+/* Scratch holds what the backend needs, and then a dense copy of x if its rows have gaps. */
+static size_t backend_bytes(const sl_call *call, const sl_tensor *x, int split) {
+    return sl_gemm_weights_scratch_bytes(call->state, sl_dim_product(NULL, x->shape, split),
+                                         call->threads);
+}
+
+size_t sl_weights_scratch_bytes(const sl_call *call, const sl_tensor *x, int split) {
     sl_matrix matrix;
-    return rows_in_place(x, split, &matrix) ? 0 : (size_t)sl_tensor_bytes(x);
+    return backend_bytes(call, x, split) +
+           (rows_in_place(x, split, &matrix) ? 0 : (size_t)sl_tensor_bytes(x));
 }
 
 sl_code sl_weights_run(sl_call *call, const sl_tensor *x, int split, sl_epilogue epilogue) {
     const sl_gemm_weights *weights = call->state;
     sl_matrix a;
     if (!rows_in_place(x, split, &a)) {
-        sl_tensor_copy_dense(call->scratch, x, call->threads);
-        a = (sl_matrix){call->scratch, weights->k, 1};
+        void *copy = (char *)call->scratch + backend_bytes(call, x, split);
+        sl_tensor_copy_dense(copy, x, call->threads);
+        a = (sl_matrix){copy, weights->k, 1};
     }
     sl_gemm_rows rows = {
         .m = sl_dim_product(NULL, x->shape, split),
@@ -89,6 +116,7 @@ sl_code sl_weights_run(sl_call *call, const sl_tensor *x, int split, sl_epilogue
         .epilogue = epilogue,
         .threads = call->threads,
         .cache = sl_call_gemm_cache(call),
+        .scratch = call->scratch,
     };
     return rows.cache ? sl_gemm_apply(weights, &rows, call->st) : sl_no_memory(call->st);
 }

@@ -1,1 +1,2 @@
 unit_tests += ['kernels/nn/gemm']
+unit_tests += ['kernels/nn/narrow']
