@@ -49,10 +49,12 @@ static json_t *node_json(const sl_graph *graph, const sl_node *node) {
 typedef struct {
     sl_dim symbol;
     int64_t rows;
+    sl_dim total;
 } typical_batch;
 
 static int64_t typical_size(void *context, sl_dim symbol) {
     const typical_batch *batch = context;
+    if (symbol == batch->total) return batch->rows * TYPICAL_LENGTH;
     return symbol == batch->symbol ? batch->rows : TYPICAL_LENGTH;
 }
 
@@ -62,7 +64,7 @@ static json_t *batch_json(const sl_plan *plan, const sl_stage *stage) {
                                            [SL_ROWS_TIED] = "tied"};
     const sl_group *settings = &stage->settings;
     bool counts_tokens = stage->ragged_input >= 0;
-    typical_batch typical = {plan->graph->rows, settings->max_rows};
+    typical_batch typical = {plan->graph->rows, settings->max_rows, stage->total};
     if (counts_tokens)
         typical.rows = SL_MIN(typical.rows, settings->max_tokens / TYPICAL_LENGTH + 1);
     return json_pack("{ss so? sI so? sI sI}", "rows", freedoms[stage->rows], "tied_by",

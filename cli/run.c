@@ -27,7 +27,7 @@ static const sl_output *_Atomic unfinished;
 /* A plain handler, because the process may be waiting for a pipe instead of running its loop. */
 static void on_interrupt(int number) {
     const sl_output *output = unfinished;
-    /* NOLINTNEXTLINE(bugprone-signal-handler): it calls only unlink and rmdir */
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it calls only unlink and rmdir */
     if (output) sl_output_discard(output);
     signal(number, SIG_DFL);
     raise(number);

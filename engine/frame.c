@@ -83,9 +83,11 @@ static sl_code occupy(sl_frame *frame, int index, int64_t bytes, void **out_data
 static sl_code bind(sl_frame *frame, const sl_step *step, sl_call *call) {
     const sl_node *node = step->node;
     for (int i = 0; i < node->in_count; i++) {
-        sl_tensor *in = step->in[i] == SL_NO_REGISTER ? NULL : &frame->tensors[step->in[i]];
-        frame->operands[i] = in && in->dtype != SL_NONE ? in : NULL;
-        if (!in || (in->dtype != SL_NONE && in->layout != SL_RAGGED)) continue;
+        frame->operands[i] = NULL;
+        if (step->in[i] == SL_NO_REGISTER) continue;
+        sl_tensor *in = &frame->tensors[step->in[i]];
+        if (in->dtype != SL_NONE) frame->operands[i] = in;
+        if (in->dtype != SL_NONE && in->layout != SL_RAGGED) continue;
         unsigned flags = sl_port_at(node->op->inputs, i)->flags;
         if (in->dtype == SL_NONE && !(flags & SL_PORT_OPTIONAL))
             return sl_fail(call->st, SL_INVALID_INPUT, "input '%s' is missing", node->in[i]->name);

@@ -23,6 +23,7 @@ typedef struct {
     const sl_node *tied_by; /* the reason, unless rows are free */
     int ragged_input;       /* the span's input whose tokens measure a batch, or -1 */
     bool pads;              /* a batch costs as if every row were its longest */
+    sl_dim total; /* the symbol for the tokens of a packed batch, or 0 */
     bool light;             /* its work only moves or counts, and never repays a team */
 
     int *input_slots, *output_slots; /* as the span's inputs and outputs */

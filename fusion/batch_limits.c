@@ -20,9 +20,9 @@ static int64_t one_row(void *context, sl_dim symbol) {
     return symbol == ((const sl_graph *)context)->rows ? 1 : NOMINAL_SIZE;
 }
 
-static double row_ns(sl_graph *graph, const sl_node *node) {
+static double row_ns(sl_graph *graph, const sl_stage *stage, const sl_node *node) {
     const sl_value *out = node->out[0];
-    if (out->row_axis == SL_NO_ROWS || node->op->view) return 0;
+    if ((out->row_axis == SL_NO_ROWS && !stage->total) || node->op->view) return 0;
     double bytes = (double)sl_value_bytes(graph, out, one_row, graph);
     const sl_tensor *x = node->in_count ? &node->in[0]->tensor : NULL;
     int64_t depth = 0;
@@ -35,7 +35,7 @@ static double row_ns(sl_graph *graph, const sl_node *node) {
 static int64_t default_rows(sl_graph *graph, const sl_stage *stage) {
     if (stage->light || stage->ragged_input >= 0) return TEXTS;
     double ns = batch_ns / MOST_ROWS;
-    SL_EACH (node, stage->span.nodes) ns += row_ns(graph, *node);
+    SL_EACH (node, stage->span.nodes) ns += row_ns(graph, stage, *node);
     int64_t rows = FEWEST_ROWS;
     while (rows < MOST_ROWS && (double)rows * ns < batch_ns) rows *= 2;
     return rows;

@@ -93,6 +93,7 @@ static sl_code note_near_misses(sl_plan *plan, sl_match *m, sl_node *node,
     for (size_t i = 0; i < count; i++) {
         const char *reason;
         m->rule = rules[i];
+        if (m->rule->noted_early && count > 1) continue;
         if (!match(m, node, &reason) && reason &&
             !sl_array_push(&plan->near_misses, (sl_near_miss){m->rule->name, node->name, reason}))
             return sl_no_memory(m->st);
@@ -121,12 +122,16 @@ static sl_code walk(sl_plan *plan, visitor *visit, const sl_rule *const rules[],
 
 /* After any change the earlier rules have the first say again. */
 static sl_code settle(sl_plan *plan, const sl_rule *const rules[], size_t count, sl_status *st) {
-    for (size_t first = 0; first < count;) {
+    for (size_t first = 0, reached = 0; first < count;) {
         size_t end = first + 1, applied = plan->fusions.count;
         while (end < count && rules[first]->simplifies && rules[end]->simplifies) end++;
         SL_TRY(walk(plan, apply, rules + first, end - first, st));
         bool changed = plan->fusions.count > applied;
         if (changed) sl_graph_prune(plan->graph);
+        if (!changed && first >= reached) {
+            if (rules[first]->noted_early) SL_TRY(walk(plan, note_near_misses, rules + first, 1, st));
+            reached = end;
+        }
         first = changed ? 0 : end;
     }
     return walk(plan, note_near_misses, rules, count, st);

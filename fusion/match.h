@@ -45,6 +45,8 @@ struct sl_rule {
     /* It only leaves fewer or plainer nodes. Such rules that stand together in the table share a
      * walk, so that however deeply their patterns nest, one walk undoes them. */
     bool simplifies;
+    /* Later rules take its pattern apart, so its near misses are noted before they run. */
+    bool noted_early;
     /* Takes the nodes before the root with sl_match_take. The matcher then checks that they are in
      * the root's group, and that nothing else reads the values between them. */
     bool (*pattern)(sl_match *m);

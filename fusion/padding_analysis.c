@@ -77,6 +77,9 @@ static void analyse_length(const sl_graph *graph, sl_stage *stage, sl_dim length
 
 void sl_analyse_padding(sl_plan *plan) {
     SL_EACH (stage, plan->stages) {
+        SL_EACH (node, stage->span.nodes) {
+            if ((*node)->op == &sl_op_kept_tokens) stage->total = (*node)->out[SL_KEPT_PLACES]->tensor.shape[1];
+        }
         stage->ragged_input = -1;
         for (size_t i = stage->span.inputs.count; i-- > 0;) {
             const sl_tensor *input = &stage->span.inputs.items[i]->tensor;

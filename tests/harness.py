@@ -222,6 +222,8 @@ class Server:
             self._end()
         assert self.process.returncode == status, f"exit {self.process.returncode}:\n{self.log}"
         assert not SANITIZER_REPORT.search(self.log), self.log
+        # It would hide a faulty rule from every test of answers.
+        assert "self-check" not in self.log, self.log
 
     def stop(self) -> None:
         """Closes its clients, sends SIGTERM and waits for a clean exit."""

@@ -161,6 +161,7 @@ static sl_code rewrite(sl_match *m) {
 const sl_rule sl_rule_attention = {
     .name = "attention",
     .roots = {&sl_op_reshape, &sl_op_flatten, &sl_op_squeeze},
+    .noted_early = true,
     .pattern = pattern,
     .guard = guard,
     .rewrite = rewrite,

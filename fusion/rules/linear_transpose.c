@@ -47,7 +47,6 @@ static bool add_perm(sl_graph *graph, sl_node *product, int side, const sl_node 
         int64_t between = outer->given ? outer->integers[axis] : axis;
         perm[axis] = sl_transpose_source(transpose->attr, rank, (int)between);
     }
-    if (side && rank == 2) product->attr[SL_LINEAR_TRANSPOSED].integer = perm[0];
     return sl_node_set_integers(graph, product, side ? "perm_b" : "perm_a", perm, rank);
 }
 

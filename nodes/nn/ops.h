@@ -34,8 +34,5 @@ enum {
     SL_LINEAR_PERM_A,
     SL_LINEAR_PERM_B
 };
-/* In a planned `linear`, the .integer of perm_b is 1 where the weight is stored as [n, k]. */
-enum { SL_LINEAR_TRANSPOSED = SL_LINEAR_PERM_B };
-
 /* The bias and the scale are [n], and the residual has the output's shape. */
 enum { SL_LINEAR_X, SL_LINEAR_WEIGHT, SL_LINEAR_BIAS, SL_LINEAR_RESIDUAL, SL_LINEAR_SCALE };

@@ -1,1 +1,2 @@
+unit_tests += ['fusion/self_check']
 unit_tests += ['fusion/planner']

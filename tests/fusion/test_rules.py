@@ -12,7 +12,12 @@ CONSTANTS = {
     "row": RNG.normal(size=6),
     "row2": RNG.normal(size=(1, 6)),
     "column": RNG.normal(size=(3, 1)),
-    "half": 0.5, "one": 1, "two": 2, "three": 3, "root2": 2**0.5, "eps": 1e-5,
+    "half": 0.5,
+    "one": 1,
+    "two": 2,
+    "three": 3,
+    "root2": 2**0.5,
+    "eps": 1e-5,
 }
 
 

@@ -93,7 +93,7 @@ static int64_t value_of(void *context, sl_dim symbol) {
 static void check_slice(sl_dim start, sl_dim end, int64_t step) {
     sl_value *planned = OP(slice, NULL, INPUT(rows), SIZES(start), SIZES(end), LIST(0), LIST(step));
     for (int i = 0; i < 16; i++) {
-        int64_t values[] = {i % 4, i / 4 * 3}, size, from, to;
+        int64_t values[] = {i % 4, i / 4 * INT64_C(3)}, size, from, to;
         assert_true(
             sl_dim_evaluate(graph->symbols, planned->tensor.shape[0], value_of, values, &size));
         assert_true(sl_dim_evaluate(graph->symbols, start, value_of, values, &from));

@@ -1,0 +1,81 @@
+#include <stdio.h>
+#include <unistd.h>
+
+#include "devices/devices.h"
+#include "fusion/match.h"
+#include "fusion/planner.h"
+#include "nodes/math/ops.h"
+#include "nodes/tensor/ops.h"
+#include "tests/support.h"
+
+static bool always(sl_match *m) { return m != NULL; }
+static sl_code drop(sl_match *m) { return sl_match_bypass(m, m->first); }
+
+static const sl_rule sound = {"sound", {&sl_op_identity}, .pattern = always, .rewrite = drop};
+static const sl_rule drops_neg = {"drops_neg", {&sl_op_neg}, .pattern = always, .rewrite = drop};
+static const sl_rule drops_exp = {"drops_exp", {&sl_op_exp}, .pattern = always, .rewrite = drop};
+
+static sl_code cpu(void *context, const sl_group *group, const sl_device **out_device,
+                   sl_status *st) {
+    (void)context, (void)group;
+    return sl_device_find("cpu", out_device, st);
+}
+
+/* Plans exp(-identity(x)) and gives the operators that are left, then what was logged. */
+static sl_status plan_with(const sl_rule *const rules[]) {
+    sl_status st;
+    sl_graph *g = sl_graph_create("g");
+    sl_value *x =
+        SL_NODE(g, &sl_op_identity, NULL, sl_test_input(g, "x", SL_F32, SL_DIMS(g->rows, 3)));
+    assert_true(
+        sl_graph_output(g, "y", SL_NODE(g, &sl_op_exp, NULL, SL_NODE(g, &sl_op_neg, NULL, x))));
+
+    FILE *log = tmpfile();
+    int saved = dup(STDERR_FILENO);
+    assert_true(log && saved >= 0 && dup2(fileno(log), STDERR_FILENO) >= 0);
+    sl_plan *plan;
+    sl_code code = sl_plan_create_checked(
+        g, &(sl_planner_settings){.rules = rules, .find_device = cpu}, &plan, &st);
+    dup2(saved, STDERR_FILENO);
+    close(saved);
+    assert_ok(code);
+    assert_true(plan->checked);
+
+    char logged[200] = "";
+    assert_true(pread(fileno(log), logged, sizeof logged - 1, 0) >= 0);
+    fclose(log);
+    sl_text left = {""};
+    SL_EACH_NODE (node, plan->graph) sl_text_append(&left, "%s ", node->op->name);
+    sl_plan_release(plan);
+    sl_status_set(&st, SL_OK, "%s%s", left.text, logged);
+    return st;
+}
+
+static void sound_rules_pass_in_silence(void **state) {
+    (void)state;
+    assert_string_equal(plan_with((const sl_rule *[]){&sound, NULL}).text, "neg exp ");
+}
+
+static void a_faulty_rule_is_named_and_left_out(void **state) {
+    (void)state;
+    assert_string_equal(
+        plan_with((const sl_rule *[]){&drops_neg, &sound, NULL}).text,
+        "neg exp sluice: warning: self-check of 'g': with fusion, output 'y' differs; "
+        "running without the rule drops_neg\n");
+}
+
+static void two_faulty_rules_end_fusion(void **state) {
+    (void)state;
+    sl_status said = plan_with((const sl_rule *[]){&sound, &drops_neg, &drops_exp, NULL});
+    assert_contains(said.text, "identity neg exp sluice: warning");
+    assert_contains(said.text, "running without fusion");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sound_rules_pass_in_silence),
+        cmocka_unit_test(a_faulty_rule_is_named_and_left_out),
+        cmocka_unit_test(two_faulty_rules_end_fusion),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
