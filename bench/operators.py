@@ -19,7 +19,7 @@ import operators_peer
 import report
 import runs
 import serving
-from operators_cases import CASES, Arrays, Case
+from operators_cases import CASES, Arrays, Case, Pipeline
 from runs import BUILD, progress
 from serving import Failure
 
@@ -50,12 +50,12 @@ def sluice_answers(job: Job, contestant: str) -> Arrays:
         return {path.stem: np.load(path) for path in Path(folder).glob("*.npy")}
 
 
-def check(case: Case, job: Job, contestant: str, wanted: Arrays) -> None:
+def check(job: Job, contestant: str, wanted: Arrays) -> None:
     given = sluice_answers(job, contestant)
     for name, want in wanted.items():
         slack = TOLERANCE * np.abs(want).max() if want.dtype.kind == "f" else 0
         if given[name].shape != want.shape or not np.all(np.abs(given[name] - want) <= slack):
-            raise Failure(f"{case.name}: {contestant} gives a different '{name}'")
+            raise Failure(f"{contestant} gives a different '{name}': the figures would be void")
 
 
 def sluice_us(job: Job, contestant: str) -> float:
@@ -70,26 +70,28 @@ def plain_us(job: Job, outputs: Arrays) -> float:
     return float(subprocess.check_output(command, env=os.environ | team))
 
 
-def contestants(case: Case, job: Job) -> dict[str, Callable[[], float]]:
+def contestants(job: Job) -> dict[str, Callable[[], float]]:
     """Each one's turn, once all have given the same answers."""
     turns: dict[str, Callable[[], float]] = {name: partial(sluice_us, job, name) for name in FLAGS}
+    if job.target.suffix != ".onnx":
+        check(job, FUSED, sluice_answers(job, UNFUSED))
+        return turns
     wanted = operators_peer.answers(job.target, job.inputs)
     for name in FLAGS:
-        check(case, job, name, wanted)
+        check(job, name, wanted)
     turns[PEER] = partial(operators_peer.latency_us, job.target, job.inputs, wanted, job.seconds)
     turns[PLAIN] = partial(plain_us, job, wanted)
     return turns
 
 
-def compete(case: Case, options: argparse.Namespace, cores: list[int]) -> Timings:
+def compete(case: Case | Pipeline, options: argparse.Namespace, cores: list[int]) -> Timings:
     timings: Timings = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as name:
-        folder, inputs = Path(name), case.arrays()
+        folder = Path(name)
+        target, inputs = case.write(folder)
         for key, array in inputs.items():
             np.save(folder / f"{key}.npy", array)
-        turns = contestants(
-            case, Job(options.sluice, case.write(folder), inputs, folder, options.seconds)
-        )
+        turns = contestants(Job(options.sluice, target, inputs, folder, options.seconds))
         order = [(threads, name) for threads in sorted({1, len(cores)}) for name in turns]
         for index in range(options.rounds):
             # The order turns round, so that a machine that warms up or drifts favours nobody.
@@ -100,19 +102,19 @@ def compete(case: Case, options: argparse.Namespace, cores: list[int]) -> Timing
     return timings
 
 
-def rows(case: Case, timings: Timings) -> list[list[str]]:
+def rows(case: Case | Pipeline, timings: Timings) -> list[list[str]]:
     made = []
     for threads, rounds in timings.items():
         us = {name: median(values) for name, values in rounds.items()}
-        lead = us[PEER] / us[FUSED]
+        lead = us.get(PEER, 0) / us[FUSED]
         missed = ", missed" if case.target and lead < case.target else ""
         made.append(
             [
                 case.name if threads == 1 else "",
                 str(threads),
                 report.spread(rounds[FUSED]),
-                *(f"{us[name]:,.0f}" for name in (UNFUSED, PEER, PLAIN)),
-                f"{lead:.2f}",
+                *(f"{us[name]:,.0f}" if name in us else "" for name in (UNFUSED, PEER, PLAIN)),
+                f"{lead:.2f}" if PEER in us else "",
                 f"{case.target:g}{missed}" if case.target else "",
                 f"{us[UNFUSED] / us[FUSED]:.2f}",
                 f"{median(timings[1][FUSED]) / us[FUSED]:.2f}" if threads > 1 else "",
@@ -132,7 +134,7 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def chosen_cases(texts: list[str] | None) -> list[Case]:
+def chosen_cases(texts: list[str] | None) -> list[Case | Pipeline]:
     for text in texts or []:
         if not any(text in case.name for case in CASES):
             names = "".join(f"\n  {case.name}" for case in CASES)

@@ -1,5 +1,8 @@
 """The cases of the operator benchmark."""
 
+import shutil
+import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +12,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
+
+CONFIGS = Path(__file__).resolve().parent.parent / "configs"
 
 Arrays = dict[str, NDArray[Any]]
 Shape = tuple[int, ...]
@@ -35,11 +40,8 @@ class Case:
     target: float | None = None  # times as fast as ONNX Runtime
     fill: Fill = normal
 
-    def arrays(self) -> Arrays:
-        random = np.random.default_rng(0)
-        return {name: self.fill(random, shape) for name, shape in self.inputs.items()}
-
-    def write(self, folder: Path) -> Path:
+    def write(self, folder: Path) -> tuple[Path, Arrays]:
+        """The model's path, and a request."""
         inputs = [
             helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
             for name, shape in self.inputs.items()
@@ -48,7 +50,31 @@ class Case:
         graph = helper.make_graph(self.nodes, "case", inputs, outputs)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
         onnx.save(model, folder / "case.onnx")
-        return folder / "case.onnx"
+        random = np.random.default_rng(0)
+        request = {name: self.fill(random, shape) for name, shape in self.inputs.items()}
+        return folder / "case.onnx", request
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """One of the shipped pipeline files, which ONNX Runtime cannot run."""
+
+    stem: str
+    input: str
+    rows: int  # its sample input is repeated to this many
+    target: None = None
+
+    @property
+    def name(self) -> str:
+        return f"configs/{self.stem}.yaml, {self.rows} rows"
+
+    def write(self, folder: Path) -> tuple[Path, Arrays]:
+        """The path of a copy with its sample constants, and a request."""
+        script = shutil.copy(CONFIGS / "make_samples.py", folder)
+        subprocess.run([sys.executable, script, self.stem], check=True, stdout=subprocess.DEVNULL)
+        sample = np.load(folder / "samples" / self.stem / f"{self.input}.npy")
+        request = {self.input: np.resize(sample, (self.rows, *sample.shape[1:]))}
+        return Path(shutil.copy(CONFIGS / f"{self.stem}.yaml", folder)), request
 
 
 def node(op: str, inputs: str, outputs: str, **attributes: Any) -> onnx.NodeProto:
@@ -73,7 +99,7 @@ def top_k(shape: Shape, k: int, fill: Fill) -> Case:
 
 LOGITS = (128, 30522)
 HEADS = (32, 128, 12, 32)
-CASES = [
+CASES: list[Case | Pipeline] = [
     softmax((1536, 128)),
     softmax(LOGITS),
     *(top_k(LOGITS, 5, fill) for fill in (normal, ascending, equal)),
@@ -109,4 +135,6 @@ CASES = [
         [node("Transpose", "a", "turned", perm=[1, 0]), node("Mul", "turned b", "y")],
         2,
     ),
+    Pipeline("recommend", "user", 64),
+    Pipeline("attention", "x", 32),
 ]

@@ -206,7 +206,13 @@ def dense(g, x):
         y = g.apply("matmul", x, operand(g, x.dtype, [x.shape[-1], g.size()], constant=True))
     else:
         y = product(g, x)
-    steps = [bias, scale, g.pick(bias, scale), activation, lambda g, y: binary(g, y, "add", y.shape)]
+    steps = [
+        bias,
+        scale,
+        g.pick(bias, scale),
+        activation,
+        lambda g, y: binary(g, y, "add", y.shape),
+    ]
     if g.chance(0.3):
         g.random.shuffle(steps)
     for step in steps:
