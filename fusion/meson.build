@@ -41,3 +41,10 @@ sources += files(
   'rules/tokens.c',
   'rules/unpad.c',
 )
+sources += files(
+  'rules/chain.c',
+  'rules/elementwise.c',
+  'rules/lookup_add.c',
+  'rules/sum_layer_norm.c',
+  'rules/transpose_elementwise.c',
+)

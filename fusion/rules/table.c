@@ -22,7 +22,12 @@
     X(linear_residual)                                                                             \
     X(unpad)                                                                                       \
     X(first_token)                                                                                 \
-    X(attention_qkv)
+    X(attention_qkv)                                                                               \
+    X(lookup_add)                                                                                  \
+    X(lookup_layer_norm)                                                                           \
+    X(add_layer_norm)                                                                              \
+    X(elementwise)                                                                                 \
+    X(transpose_elementwise)
 
 #define DECLARE(name) extern const sl_rule sl_rule_##name;
 #define LIST(name) &sl_rule_##name,

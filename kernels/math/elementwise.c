@@ -78,5 +78,15 @@ static void affine(float *y, const float *x, int64_t n, sl_affine terms) {
     }
 }
 
+static void sum_rows(float *y, const sl_addends *terms, int64_t rows, int64_t width) {
+    for (int64_t r = 0; r < rows; r++, y += width) {
+        for (int t = 0; t < terms->count; t++) {
+            const float *x = terms->rows[r * terms->count + t];
+            int64_t step = !(terms->singles >> t & 1);
+            for (int64_t i = 0; i < width; i++) y[i] = t ? y[i] + x[i * step] : x[i * step];
+        }
+    }
+}
+
 SL_DEFINE_ELEMENTWISE_KERNELS(sl_elementwise_c);
 SL_DEFINE_VARIANTS(sl_elementwise_kernels, sl_elementwise);

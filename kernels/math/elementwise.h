@@ -42,6 +42,13 @@ typedef struct {
     float before, factor, after;
 } sl_affine;
 
+/* Rows that lie anywhere: term t of row r starts at rows[r * count + t]. */
+typedef struct {
+    const float *const *rows;
+    int count;        /* at least 1 */
+    unsigned singles; /* bit t: that term is one number, which stands for its whole row */
+} sl_addends;
+
 typedef void sl_unary_kernel(float *y, const float *x, int64_t n);
 typedef void sl_binary_kernel(float *y, const float *a, const float *b, int64_t n,
                               sl_scalar scalar);
@@ -50,6 +57,8 @@ typedef struct {
     sl_unary_kernel *unary[SL_UNARY_END];
     sl_binary_kernel *binary[SL_BINARY_END];
     void (*affine)(float *y, const float *x, int64_t n, sl_affine terms);
+    /* Adds each row's terms from the left, into consecutive rows of y, which overlaps none. */
+    void (*sum_rows)(float *y, const sl_addends *terms, int64_t rows, int64_t width);
 } sl_elementwise_kernels;
 
 extern const sl_elementwise_kernels sl_elementwise_c;
@@ -62,3 +71,5 @@ double sl_binary_real(sl_binary function, double a, double b);
 /* Rough times for one element that is in the first-level cache, for sl_parallel. */
 double sl_unary_ns(sl_unary function);
 double sl_binary_ns(sl_binary function);
+/* What fetching and storing it adds to that. */
+#define SL_STREAM_NS 0.04

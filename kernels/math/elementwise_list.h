@@ -27,4 +27,4 @@
     SL_EACH_UNARY(SL_DEFINE_UNARY)                                                                 \
     SL_EACH_BINARY(SL_DEFINE_BINARY)                                                               \
     const sl_elementwise_kernels table = {                                                         \
-        {SL_EACH_UNARY(SL_UNARY_ENTRY)}, {SL_EACH_BINARY(SL_BINARY_ENTRY)}, affine}
+        {SL_EACH_UNARY(SL_UNARY_ENTRY)}, {SL_EACH_BINARY(SL_BINARY_ENTRY)}, affine, sum_rows}

@@ -78,4 +78,26 @@ static void affine(float *y, const float *x, int64_t n, sl_affine terms) {
     });
 }
 
+SL_INLINE void sum_each(float *restrict y, sl_addends terms, int64_t rows, int64_t width) {
+    for (int64_t r = 0; r < rows; r++, y += width, terms.rows += terms.count) {
+        SL_EACH_VECTOR(i, lanes, width, {
+            vf sum = vf_set(-0.0f);
+            for (int t = 0; t < terms.count; t++)
+                sum += terms.singles >> t & 1 ? vf_set(*terms.rows[t])
+                                              : vf_get(terms.rows[t] + i, lanes, 0);
+            vf_put(y + i, sum, lanes);
+        });
+    }
+}
+
+/* The usual counts get loops of their own, with every row's address in a register. */
+static void sum_rows(float *y, const sl_addends *terms, int64_t rows, int64_t width) {
+    if (terms->count == 2 && !terms->singles)
+        sum_each(y, (sl_addends){terms->rows, 2}, rows, width);
+    else if (terms->count == 3 && !terms->singles)
+        sum_each(y, (sl_addends){terms->rows, 3}, rows, width);
+    else
+        sum_each(y, *terms, rows, width);
+}
+
 SL_DEFINE_ELEMENTWISE_KERNELS(SL_SIMD(sl_elementwise));

@@ -19,3 +19,10 @@ typedef struct {
 
 extern const sl_norm_kernels sl_norm_c;
 extern const sl_variant sl_norm_variants[];
+
+/* A rough time for one row, for sl_parallel. */
+static inline double sl_norm_row_ns(int64_t width) { return 5 + 0.15 * (double)width; }
+
+/* How many rows to make before normalising them: they stay in the first-level cache, and come in
+ * the fours that the kernels measure side by side. */
+static inline int64_t sl_norm_cached_rows(int64_t width) { return (512 / width + 1) * 4; }

@@ -2,6 +2,7 @@ sources += files(
   'arithmetic.c',
   'broadcast.c',
   'cast.c',
+  'chain.c',
   'cum_sum.c',
   'elementwise.c',
   'fold.c',
@@ -9,5 +10,6 @@ sources += files(
   'ops.c',
   'reduce.c',
   'step.c',
+  'tiling.c',
   'unary.c',
 )

@@ -47,6 +47,7 @@ const sl_op *const sl_math_ops[] = {
     &sl_op_reduce_min,
     &sl_op_reduce_prod,
     &sl_op_reduce_l2,
+    &sl_op_elementwise,
     NULL,
 };
 /* clang-format on */

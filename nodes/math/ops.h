@@ -50,6 +50,7 @@ extern const sl_op sl_op_reduce_max;
 extern const sl_op sl_op_reduce_min;
 extern const sl_op sl_op_reduce_prod;
 extern const sl_op sl_op_reduce_l2;
+extern const sl_op sl_op_elementwise; /* see chain.h */
 
 /* Indices into the attributes of these operators' nodes. */
 enum { SL_SCALE_FACTOR, SL_SCALE_BIAS, SL_SCALE_BIAS_AFTER };

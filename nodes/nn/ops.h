@@ -10,6 +10,8 @@ extern const sl_op sl_op_softmax;
 extern const sl_op sl_op_top_k;
 extern const sl_op sl_op_softmax_top_k;
 extern const sl_op sl_op_layer_norm;
+extern const sl_op sl_op_add_layer_norm;
+extern const sl_op sl_op_lookup_sum; /* see lookup_sum.h */
 extern const sl_op sl_op_gelu;
 extern const sl_op sl_op_pool;
 extern const sl_op sl_op_matmul;
