@@ -20,6 +20,7 @@ class Model:
         self.graph = found[0]
         self.layers = self._size("num_hidden_layers", "n_layers")
         self.hidden = self._size("hidden_size", "dim")
+        self.heads = self._size("num_attention_heads", "n_heads")
         self.intermediate = self._size("intermediate_size", "hidden_dim")
         positions = self._size("max_position_embeddings")
         self.max_tokens = int(

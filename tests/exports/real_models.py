@@ -1,0 +1,85 @@
+"""Real models from the hub, against ONNX Runtime and transformers.
+
+Only `tests/run --models` runs this file, since it needs torch and downloads over a gigabyte.
+"""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import plans
+from harness import Server
+
+WORDPIECE = [
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "cross-encoder/ms-marco-MiniLM-L6-v2",
+    "google-bert/bert-base-uncased",
+]
+EVERY = [*WORDPIECE, "FacebookAI/roberta-base"]  # Sluice has no byte-pair tokenizer
+TOLERANCE = 1e-4
+
+
+def exported(name: str) -> tuple[Path, list[dict[str, Any]]]:
+    """The model's folder, and transformers' answers for texts and for pairs."""
+    folder = Path(os.environ["SLUICE_EXPORTS"]) / name.partition("/")[2]
+    if not (folder / "expected.json").exists():
+        script = Path(__file__).with_name("real.py")
+        subprocess.run([os.environ["SLUICE_EXPORT_PYTHON"], script, name, folder], check=True)
+    return folder, json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+
+
+def planned_ops(target: Path, folder: Path) -> tuple[list[str], int]:
+    """With the model's number of layers."""
+    report = plans.explain(target)
+    assert {stage["batch"]["tied_by"] for stage in report["stages"]} == {None}
+    config = json.loads((folder / "config.json").read_text())
+    return plans.ops(report), config.get("num_hidden_layers") or config["n_layers"]
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_ids_against_onnx_runtime(name: str) -> None:
+    folder, expected = exported(name)
+    path = folder / "onnx" / "model.onnx"
+    ops, layers = planned_ops(path, folder)
+    assert ops.count("attention") == layers
+
+    tokens = expected[1]["tokens"]
+    names = ["input_ids", "attention_mask"]
+    if json.loads((folder / "config.json").read_text())["model_type"] == "bert":
+        names.append("token_type_ids")
+    inputs = {each: np.array(tokens[each])[:, :96] for each in names}
+    for array in inputs.values():
+        array[0] = np.roll(array[0], 40)  # padded on the left
+    inputs["attention_mask"][3, 5::7] = 0
+    with Server(path) as server:
+        got = server.connect().infer(inputs)
+    assert "self-check" not in server.log
+    for output, want in plans.onnx_answers(path, inputs).items():
+        # Real hidden states reach the tens, where float32 keeps fewer decimals.
+        assert_allclose(got[output], want, rtol=TOLERANCE, atol=TOLERANCE, strict=True)
+
+
+@pytest.mark.parametrize("name", WORDPIECE)
+def test_texts_against_transformers(name: str) -> None:
+    folder, expected = exported(name)
+    ops, layers = planned_ops(folder, folder)
+    assert (ops.count("attention"), ops.count("kept_tokens")) == (layers, 1)
+    with Server(folder) as server:
+        for want in expected:
+            got = server.connect().infer({k: want[k] for k in ("text", "text_pair") if want[k]})
+            if "embedding" in want:
+                assert_allclose(got["embedding"], want["embedding"], rtol=0, atol=TOLERANCE)
+                continue
+            labels = [[each["label"] for each in row] for row in want["ranked"]]
+            scores = np.array([[each["score"] for each in row] for row in want["ranked"]])
+            assert got["labels"].tolist() == labels
+            assert got["label"].tolist() == [row[0] for row in labels]
+            assert_allclose(got["scores"], scores, rtol=1e-3, atol=1e-6)
+            assert_allclose(got["score"], scores[:, 0], rtol=0, atol=TOLERANCE)
+    assert "self-check" not in server.log
