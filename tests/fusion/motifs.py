@@ -346,7 +346,11 @@ def lookups(g, x):
             y = either_way(g, "add", y, lookup(g, x.dtype, shape, row if g.chance(0.9) else [1]))
         else:
             y = binary(g, y, "add")
-    return y
+    return layer_norm(g, y) if y.dtype in FLOATS and g.chance(0.35) else y
+
+
+def residual_norm(g, x):
+    return layer_norm(g, binary(g, x, "add", x.shape if g.chance(0.8) else None))
 
 
 def slice_(g, x):
@@ -387,6 +391,7 @@ MOTIFS = {
     top_k: 1,
     softmax_top_k: 2,
     layer_norm: 1.5,
+    residual_norm: 0.7,
     transpose: 1,
     transposes: 1.5,
     transpose_mul: 2,

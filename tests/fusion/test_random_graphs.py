@@ -37,6 +37,12 @@ RULES = {
     "matmul+bias",
     "matmul+activation",
     "matmul+residual",
+    "softmax+top_k",
+    "lookup_table+add",
+    "lookup_table+layer_norm",
+    "add+layer_norm",
+    "elementwise",
+    "transpose+mul",
 }
 
 

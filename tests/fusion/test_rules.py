@@ -41,7 +41,7 @@ NORM = (
     "ReduceMean x > m; Sub x m > d; Pow d two > p; ReduceMean p > v; Add v eps > e; Sqrt e > s;"
     "Div d s > n; Mul n row > y"
 )
-NORM_OPS = ["reduce_mean", "sub", "pow", "reduce_mean", "add", "sqrt", "div", "mul"]
+NORM_OPS = ["reduce_mean", "sub", "pow", "reduce_mean", "elementwise", "elementwise"]
 STEP = "Div x root2 > d; Erf d > e; Add e one > s;"
 
 # name: graph, outputs, operators left, the reason given for a near miss
@@ -52,11 +52,11 @@ CASES = {
     "norm by mul": (NORM.replace("Pow d two", "Mul d d"), "y", ["layer_norm"], None),
     "norm and bias": (NORM + "; Add row2 y > z", "z", ["layer_norm"], None),
     "norm and column": (NORM + "; Add y column > z", "z", ["layer_norm", "add"], "per column"),
-    "norm of another axis": (NORM.replace("ReduceMean", "ReduceMean1"), "y", NORM_OPS, None),
+    "norm of another axis": (NORM.replace("ReduceMean", "ReduceMean1"), "y", NORM_OPS, "also read"),
     "norm whose mean is read": (NORM, "y m", NORM_OPS, "also read"),
     "gelu": (STEP + "Mul x s > p; Mul p half > y", "y", ["gelu"], None),
     "gelu, halved first": (STEP + "Mul half x > p; Mul s p > y", "y", ["gelu"], None),
-    "gelu with a third": (STEP + "Mul x s > p; Div p three > y", "y", None, None),
+    "gelu with a third": (STEP + "Mul x s > p; Div p three > y", "y", ["elementwise"], None),
     "bias": ("MatMul x w > p; Add row p > q; Add q one > y", "y", ["linear"], None),
     "bias by row": ("MatMul x w > p; Add p column > y", "y", ["matmul", "add"], "per column"),
     "bias, product read": ("MatMul x w > p; Add p row > y", "y p", ["matmul", "add"], "also read"),
@@ -96,7 +96,7 @@ def test_rule(tmp_path, name):
     inputs = {"x": ("float32", ["rows", 3, 6])}
     model = onnx_model(tmp_path / "m.onnx", graph(text), inputs, outputs.split(), constants)
     report = explain(model)
-    assert ops(report) == left if left else "gelu" not in ops(report)
+    assert ops(report) == left
     reasons = [miss["reason"] for miss in report["near_misses"]]
     assert any(reason in given for given in reasons) if reason else not reasons
     assert_matches_onnx(model, [{"x": RNG.normal(size=(5, 3, 6)).astype(np.float32)}])
@@ -107,7 +107,8 @@ def test_bert_loses_its_shape_arithmetic_and_fuses_its_layers(tmp_path):
     report = explain(folder)
     assert not {"shape", "concat", "reduce_mean", "erf"} & set(ops(report))
     norms = [n for n in nodes(report) if n["op"] == "layer_norm"]
-    assert [len(n["fused"]) for n in norms] == [9] * 5
+    assert [len(n["fused"]) for n in norms] == [9] * 4
+    assert [fusion["rule"] for fusion in report["fusions"]].count("lookup_table+layer_norm") == 1
     assert [stage["batch"]["rows"] for stage in report["stages"]] == ["independent"] * 2
     unfused = ops(explain(folder, "--no-fuse"))
     assert "erf" in unfused and "shape" not in unfused
