@@ -44,6 +44,8 @@ bool sl_report_add_fusions(json_t *report, const sl_plan *plan) {
     json_t *list = json_array();
     SL_EACH (fusion, plan->fusions) list = sl_report_append(list, fusion_json(fusion));
     if (json_object_set_new(report, "fusions", list) != 0) return false;
+    json_t *check = json_pack("{sb ss?}", "ran", plan->checked, "left_out", plan->left_out);
+    if (json_object_set_new(report, "self_check", check) != 0) return false;
     bool *dense = sl_calloc(plan->graph->values.count, sizeof *dense);
     bool added = dense && add_views(json_object_get(report, "stages"), plan, dense);
     sl_free(dense);

@@ -72,6 +72,16 @@ static void write_fusions(const json_t *fusions, FILE *out) {
     }
 }
 
+static void write_self_check(const json_t *check, FILE *out) {
+    const char *left_out = sl_report_text(check, "left_out");
+    if (!json_is_true(json_object_get(check, "ran")))
+        fprintf(out, "self-check: not run, since fusion is off or no probe suits the inputs\n");
+    else if (*left_out)
+        fprintf(out, "self-check: failed, so this plan is without %s\n", left_out);
+    else
+        fprintf(out, "self-check: passed; the plan answers a probe as the unfused graph does\n");
+}
+
 static void write_batching(const json_t *batch, FILE *out) {
     const char *rows = sl_report_text(batch, "rows");
     line_text reason = field(batch, "tied_by");
@@ -128,7 +138,9 @@ void sl_report_write_text(const json_t *report, FILE *out) {
                 field(miss, "reason").text);
     }
     sl_report_write_tuning(report, out);
-    fprintf(out, "\nworkers: %lld, %s, with %s kernels\n", sl_report_number(report, "workers"),
+    fprintf(out, "\n");
+    write_self_check(json_object_get(report, "self_check"), out);
+    fprintf(out, "workers: %lld, %s, with %s kernels\n", sl_report_number(report, "workers"),
             json_is_true(json_object_get(report, "pinned")) ? "pinned"
                                                             : "not pinned under the CPU quota",
             field(report, "kernels").text);

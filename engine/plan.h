@@ -53,7 +53,8 @@ typedef struct sl_plan {
     int64_t part_rows; /* requests are cut into parts of this many rows; 0 if they never are */
     SL_ARRAY(sl_fusion) fusions; /* in the order applied */
     SL_ARRAY(sl_near_miss) near_misses;
-    bool checked; /* it gave the unfused graph's answer to a probe */
+    bool checked;         /* it gave the unfused graph's answer to a probe */
+    const char *left_out; /* to do so: a rule's name, "fusion" for all of them, or NULL */
 } sl_plan;
 
 sl_plan *sl_plan_retain(sl_plan *plan);

@@ -79,6 +79,7 @@ static sl_code plan_and_check(const sl_graph *graph, const sl_planner_settings *
         SL_TRY(plan_without(graph, wanted, culprit, out_plan, st));
     }
     (*out_plan)->checked = true;
+    (*out_plan)->left_out = wanted.no_fuse ? "fusion" : culprit;
     return SL_OK;
 }
 

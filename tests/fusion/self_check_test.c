@@ -21,7 +21,7 @@ static sl_code cpu(void *context, const sl_group *group, const sl_device **out_d
     return sl_device_find("cpu", out_device, st);
 }
 
-/* Plans exp(-identity(x)) and gives the operators that are left, then what was logged. */
+/* Plans exp(-identity(x)) and gives the operators that are left, what is left out, and the log. */
 static sl_status plan_with(const sl_rule *const rules[]) {
     sl_status st;
     sl_graph *g = sl_graph_create("g");
@@ -46,6 +46,7 @@ static sl_status plan_with(const sl_rule *const rules[]) {
     fclose(log);
     sl_text left = {""};
     SL_EACH_NODE (node, plan->graph) sl_text_append(&left, "%s ", node->op->name);
+    if (plan->left_out) sl_text_append(&left, "less %s ", plan->left_out);
     sl_plan_release(plan);
     sl_status_set(&st, SL_OK, "%s%s", left.text, logged);
     return st;
@@ -60,14 +61,14 @@ static void a_faulty_rule_is_named_and_left_out(void **state) {
     (void)state;
     assert_string_equal(
         plan_with((const sl_rule *[]){&drops_neg, &sound, NULL}).text,
-        "neg exp sluice: warning: self-check of 'g': with fusion, output 'y' differs; "
+        "neg exp less drops_neg sluice: warning: self-check of 'g': with fusion, output 'y' differs; "
         "running without the rule drops_neg\n");
 }
 
 static void two_faulty_rules_end_fusion(void **state) {
     (void)state;
     sl_status said = plan_with((const sl_rule *[]){&sound, &drops_neg, &drops_exp, NULL});
-    assert_contains(said.text, "identity neg exp sluice: warning");
+    assert_contains(said.text, "identity neg exp less fusion sluice: warning");
     assert_contains(said.text, "running without fusion");
 }
 

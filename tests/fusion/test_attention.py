@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import RpcError, Server
+from harness import RpcError, Server, sluice
 from models import node, onnx_model, tiny_bert
 from plans import assert_matches_onnx, explain, nodes, ops
 
@@ -197,3 +197,9 @@ def test_a_short_text_overtakes_a_request_of_thousands(tmp_path):
         short = client.send_infer({"text": "a"})
         assert client.receive().id == short
         assert client.receive().arrays()["embedding"].shape == (2000, 64)
+
+
+def test_explain_says_whether_the_self_check_ran(tmp_path):
+    folder = tiny_bert(tmp_path)
+    assert "self-check: passed" in sluice("explain", folder).stdout
+    assert "self-check: not run" in sluice("explain", folder, "--no-fuse").stdout
