@@ -14,6 +14,7 @@ import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
+from onnx.reference import ReferenceEvaluator
 
 import plans
 import reference
@@ -49,8 +50,8 @@ class Export:
     """One graph, served alone as `ids` and in its folder as `texts`."""
 
     def __init__(self, graph: Path, folder: Path, server: Server) -> None:
-        _, head, self.transformers, *_ = graph.name.split("-")
-        self.classifies = head == "classifier"
+        _, head, self.transformers, *_, opset = graph.name.removesuffix(".onnx.xz").split("-")
+        self.classifies, self.opset = head == "classifier", int(opset)
         self.folder, self.client = folder, server.connect()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -63,7 +64,12 @@ class Export:
 
     def onnx_answers(self, inputs: dict[str, Any]) -> dict[str, Any]:
         names = [output.name for output in self.session.get_outputs()]
-        return dict(zip(names, self.session.run(names, inputs), strict=True))
+        runner: Any = self.session
+        # ONNX Runtime's Attention takes the lowest float for minus infinity, which the standard
+        # does not. That shows only in a row that is masked throughout.
+        if self.opset >= 23 and not inputs["attention_mask"].any(axis=1).all():
+            runner = ReferenceEvaluator(str(self.folder / "onnx" / "model.onnx"))
+        return dict(zip(names, runner.run(names, inputs), strict=True))
 
 
 @pytest.fixture(scope="module", params=GRAPHS, ids=lambda path: path.name.removesuffix(".onnx.xz"))
@@ -81,10 +87,13 @@ def export(
 def check_plan(target: Path, packed: bool, first_only: bool) -> None:
     report = plans.explain(target)
     assert {stage["batch"]["tied_by"] for stage in report["stages"]} == {None}
+    assert report["self_check"] == {"ran": True, "left_out": None}
     nodes = [node for node in plans.nodes(report) if node["name"] != "scores"]
     counts = Counter(node["op"] for node in nodes)
     assert not UNFUSED & set(counts)
-    assert counts["layer_norm"] == 1 + 2 * LAYERS
+    # The embeddings' sum takes in its norm, and each later residual goes into a product.
+    assert [node["rule"] for node in nodes].count("lookup_table+layer_norm") == 1
+    assert counts["layer_norm"] == 2 * LAYERS
     assert counts["kept_tokens"] == packed
 
     def shapes(op: str) -> list[str]:
