@@ -2,13 +2,11 @@
  * leaves the first-level cache. */
 #include "nodes/math/chain.h"
 
-#include <stdlib.h>
 #include "engine/parallel.h"
 #include "nodes/math/elementwise.h"
 #include "nodes/math/ops.h"
 
-static int64_t BLOCK = 512;
-__attribute__((constructor)) static void tune(void) { if (getenv("BLOCK")) BLOCK = atoi(getenv("BLOCK")); }
+enum { BLOCK = 512 }; /* in floats */
 
 typedef struct {
     const sl_instruction *program;
@@ -148,7 +146,8 @@ static const sl_attribute attributes[] = {
 const sl_op sl_op_elementwise = {
     .name = "elementwise",
     .summary = "Several element-wise operators, and transposes before them, in one pass.",
-    .inputs = (const sl_port[]){{"x", SL_TYPE(SL_F32), SL_PORT_T | SL_PORT_MANY | SL_PORT_STRIDED}, {0}},
+    .inputs =
+        (const sl_port[]){{"x", SL_TYPE(SL_F32), SL_PORT_T | SL_PORT_MANY | SL_PORT_STRIDED}, {0}},
     .outputs = sl_same_output,
     .attributes = attributes,
     .flags = SL_OP_INTERNAL,

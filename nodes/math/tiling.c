@@ -8,12 +8,12 @@
 /* All in floats. */
 enum {
     LINE = 16,
-    LONG_RUN = 256,  /* repays its calls; shorter rows are laid end to end */
-    SMALL_BOX = 2048, /* its buffers stay in the first-level cache */
-    MOST_REUSES = 8,
+    LONG_RUN = 256,      /* repays its calls; shorter rows are laid end to end */
+    SMALL_BOX = 2048,    /* its buffers stay in the first-level cache */
+    CROSSED_BOX = 65536, /* with an operand across the output; its buffer stays in the second */
+    CROSSED_RUN = 64,    /* neighbours that are read together from such an operand */
 };
-static int64_t CROSSED_BOX = 65536, CROSSED_RUN = 64;
-__attribute__((constructor)) static void tune(void) { if (getenv("BOX")) CROSSED_BOX = atoi(getenv("BOX")); if (getenv("RUN")) CROSSED_RUN = atoi(getenv("RUN")); }
+enum { MOST_REUSES = 8 };
 
 static int64_t pieces(int64_t size, int64_t piece) { return (size + piece - 1) / piece; }
 
@@ -148,12 +148,14 @@ static void choose_readings(sl_tiling *t) {
     }
 }
 
-/* Along an axis that every buffer is broadcast over, a longer box saves copies and takes no room. */
+/* Along an axis that every buffer is broadcast over, a longer box saves copies and takes no room.
+ */
 static void reuse_buffers(sl_tiling *t) {
     for (int a = t->run_rank; a < t->rank; a++) {
         sl_tiled_axis *axis = &t->axes[a];
         bool shared = true;
-        for (int k = 0; k < t->count; k++) shared &= t->reading[k] != SL_READ_BUFFERED || !axis->in[k];
+        for (int k = 0; k < t->count; k++)
+            shared &= t->reading[k] != SL_READ_BUFFERED || !axis->in[k];
         if (shared) axis->extent = SL_MAX(axis->extent, SL_MIN(axis->size, MOST_REUSES));
     }
 }

@@ -1,6 +1,6 @@
 /* Walks a dense float32 output together with operands of any strides, and hands out runs that are
- * contiguous in all of them. The output is cut into boxes that suit every operand's layout; one that
- * lies across the output is copied into a small buffer, a box at a time. */
+ * contiguous in all of them. The output is cut into boxes that suit every operand's layout; one
+ * that lies across the output is copied into a small buffer, a box at a time. */
 #pragma once
 
 #include "engine/tensor.h"
@@ -14,9 +14,9 @@ typedef enum {
 } sl_reading;
 
 typedef struct {
-    int64_t size, extent; /* of the output, and of a box */
+    int64_t size, extent;               /* of the output, and of a box */
     int64_t out, in[SL_TILED_OPERANDS]; /* strides */
-    int64_t step[SL_TILED_OPERANDS];    /* strides in what the runs read: the operand or its buffer */
+    int64_t step[SL_TILED_OPERANDS]; /* strides in what the runs read: the operand or its buffer */
 } sl_tiled_axis;
 
 typedef struct {

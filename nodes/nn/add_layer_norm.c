@@ -41,7 +41,9 @@ static void some_rows(void *context, int64_t first, int64_t end, int thread) {
 static sl_code add_layer_norm_run(sl_call *call) {
     const sl_tensor *y = call->out[0], *bias = call->in[BIAS];
     const int64_t width = y->shape[y->rank - 1];
-    job work = {y->data, call->in[X]->data, call->in[RESIDUAL]->data,
+    job work = {y->data,
+                call->in[X]->data,
+                call->in[RESIDUAL]->data,
                 {width, call->in[GAIN]->data, bias ? bias->data : NULL, (float)call->attr[0].real}};
     double row_ns = sl_norm_row_ns(width) + SL_STREAM_NS * (double)width;
     sl_parallel(call->threads, sl_tensor_count(y) / width, row_ns, some_rows, &work);

@@ -77,7 +77,8 @@ static int lookup_sum_map_axis(const sl_call *call, int input, int axis) {
 }
 
 static int64_t id_at(const sl_tensor *ids, int64_t at) {
-    return ids->dtype == SL_I64 ? ((const int64_t *)ids->data)[at] : ((const int32_t *)ids->data)[at];
+    return ids->dtype == SL_I64 ? ((const int64_t *)ids->data)[at]
+                                : ((const int32_t *)ids->data)[at];
 }
 
 static bool is_padding(const term *t, int64_t id) {
@@ -85,12 +86,15 @@ static bool is_padding(const term *t, int64_t id) {
 }
 
 /* In the words of the look-up that the term stands for. */
-static sl_code refuse_id(const sl_call *call, const term *t, int64_t id, int64_t low, int64_t size) {
+static sl_code refuse_id(const sl_call *call, const term *t, int64_t id, int64_t low,
+                         int64_t size) {
     sl_text expected = {"; axis 0 is empty"};
     if (size > 0)
-        snprintf(expected.text, sizeof expected.text, " for axis 0; expected %" PRId64 " to %" PRId64, low, size - 1);
+        snprintf(expected.text, sizeof expected.text,
+                 " for axis 0; expected %" PRId64 " to %" PRId64, low, size - 1);
     return sl_fail(call->st, SL_INVALID_INPUT, "node '%.*s': %s %" PRId64 " is out of range%s",
-                   (int)t->what->name_bytes, call->attr[SL_LOOKUP_SUM_NAMES].text + t->what->name_at,
+                   (int)t->what->name_bytes,
+                   call->attr[SL_LOOKUP_SUM_NAMES].text + t->what->name_at,
                    t->what->kind == SL_TERM_GATHER ? "index" : "id", id, expected.text);
 }
 
@@ -98,7 +102,8 @@ static sl_code check_ids(const sl_call *call, const term *t) {
     const int64_t size = t->numbers->shape[0], low = t->what->kind == SL_TERM_GATHER ? -size : 0;
     for (int64_t at = 0, count = sl_tensor_count(t->ids); at < count; at++) {
         int64_t id = id_at(t->ids, at);
-        if ((id < low || id >= size) && !is_padding(t, id)) return refuse_id(call, t, id, low, size);
+        if ((id < low || id >= size) && !is_padding(t, id))
+            return refuse_id(call, t, id, low, size);
     }
     return SL_OK;
 }
@@ -168,7 +173,8 @@ static sl_code lookup_sum_run(sl_call *call) {
         if (work.terms[t].ids) SL_TRY(check_ids(call, &work.terms[t]));
     if (call->scratch_bytes) memset(call->scratch, 0, call->scratch_bytes);
     lay_out_rows(&work, y);
-    double row_ns = work.count * (1 + SL_STREAM_NS * (double)width) + (gain ? sl_norm_row_ns(width) : 0);
+    double row_ns =
+        work.count * (1 + SL_STREAM_NS * (double)width) + (gain ? sl_norm_row_ns(width) : 0);
     sl_parallel(call->threads, sl_tensor_count(y) / width, row_ns, sum_rows, &work);
     return SL_OK;
 }

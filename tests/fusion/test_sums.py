@@ -55,7 +55,12 @@ CASES = {
     "residual": ("Add x z > s; Norm s gain bias > y", "y", ["add_layer_norm"], None),
     "residual without bias": ("Add x z > s; Norm s gain > y", "y", ["add_layer_norm"], None),
     "broadcast": ("Add x plane > s; Norm s gain > y", "y", ["add", "layer_norm"], "may broadcast"),
-    "two axes": ("Add x z > s; Norm2 s plane > y", "y", ["add", "layer_norm"], "more than the last"),
+    "two axes": (
+        "Add x z > s; Norm2 s plane > y",
+        "y",
+        ["add", "layer_norm"],
+        "more than the last",
+    ),
 }
 
 
