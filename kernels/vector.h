@@ -27,6 +27,17 @@ SL_INLINE void vf_store(float *to, vf v) { memcpy(to, &v, sizeof v); }
 SL_INLINE vf vf_abs(vf a) { return (vf)((vi)a & INT32_MAX); }
 SL_INLINE vf vf_select(vi mask, vf yes, vf no) { return (vf)((mask & (vi)yes) | (~mask & (vi)no)); }
 
+/* Lane i is lane from[i] of a and b laid end to end. */
+SL_INLINE vf vf_pick(vf a, vf b, vi from) {
+#ifdef __clang__
+    vf picked;
+    for (int i = 0; i < SL_LANES; i++) picked[i] = (from[i] < SL_LANES ? a : b)[from[i] % SL_LANES];
+    return picked;
+#else
+    return __builtin_shuffle(a, b, from);
+#endif
+}
+
 /* In all branches: vf_fma is a * b + c. vf_max and vf_min give b where either is NaN. The _part
  * functions touch only the first n lanes, 0 <= n <= SL_LANES. vi_bits has a bit per true lane. */
 #if SL_LANES == 8
@@ -64,7 +75,13 @@ SL_INLINE vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }
 SL_INLINE vf vf_min(vf a, vf b) { return _mm512_min_ps(a, b); }
 SL_INLINE vf vf_sqrt(vf a) { return _mm512_sqrt_ps(a); }
 SL_INLINE vf vf_floor(vf a) { return _mm512_floor_ps(a); }
-SL_INLINE unsigned vi_bits(vi mask) { return _mm512_movepi32_mask((__m512i)mask); }
+/* Every mask becomes a number through this. gcc 12 may spill a comparison that it widened as 16
+ * bits and reload it as 32, so the widening is kept apart. */
+SL_INLINE unsigned sl_mask_bits(__mmask16 mask) {
+    __asm__("" : "+k"(mask));
+    return mask;
+}
+SL_INLINE unsigned vi_bits(vi mask) { return sl_mask_bits(_mm512_movepi32_mask((__m512i)mask)); }
 SL_INLINE vf vf_load_part(const float *from, int n, float rest) {
     return _mm512_mask_loadu_ps(vf_set(rest), (__mmask16)((1u << n) - 1), from);
 }

@@ -22,10 +22,12 @@ SL_INLINE unsigned sl_first_lanes(int lanes) { return (1u << lanes) - 1; }
 SL_INLINE vi vi_max(vi a, vi b) { return (vi)_mm512_max_epi32((__m512i)a, (__m512i)b); }
 SL_INLINE vi vi_min(vi a, vi b) { return (vi)_mm512_min_epi32((__m512i)a, (__m512i)b); }
 SL_INLINE int32_t vi_largest(vi v) { return _mm512_reduce_max_epi32((__m512i)v); }
-SL_INLINE unsigned vi_above(vi a, vi b) { return _mm512_cmpgt_epi32_mask((__m512i)a, (__m512i)b); }
+SL_INLINE unsigned vi_above(vi a, vi b) {
+    return sl_mask_bits(_mm512_cmpgt_epi32_mask((__m512i)a, (__m512i)b));
+}
 SL_INLINE vi vi_tally(vi count, vi a, vi b) {
-    return (vi)_mm512_mask_add_epi32((__m512i)count, (__mmask16)vi_above(a, b), (__m512i)count,
-                                     _mm512_set1_epi32(1));
+    __mmask16 above = _mm512_cmpgt_epi32_mask((__m512i)a, (__m512i)b);
+    return (vi)_mm512_mask_add_epi32((__m512i)count, above, (__m512i)count, _mm512_set1_epi32(1));
 }
 /* Through a register, since compressing straight to memory is microcoded on some CPUs. */
 SL_INLINE void vi_pack(int32_t *to, vi v, unsigned chosen) {
@@ -44,7 +46,7 @@ SL_INLINE vi vi_min(vi a, vi b) { return (vi)vf_select(a < b, (vf)a, (vf)b); }
 SL_INLINE int32_t vi_largest(vi v) {
 #pragma GCC unroll 4
     for (int step = SL_LANES / 2; step; step /= 2)
-        v = vi_max(v, __builtin_shuffle(v, vi_lane_numbers() ^ step));
+        v = vi_max(v, (vi)vf_pick((vf)v, (vf)v, vi_lane_numbers() ^ step));
     return v[0];
 }
 SL_INLINE unsigned vi_above(vi a, vi b) { return vi_bits(a > b); }
