@@ -24,7 +24,7 @@ static double row_ns(sl_graph *graph, const sl_stage *stage, const sl_node *node
     const sl_value *out = node->out[0];
     if ((out->row_axis == SL_NO_ROWS && !stage->total) || node->op->view) return 0;
     double bytes = (double)sl_value_bytes(graph, out, one_row, graph);
-    const sl_tensor *x = node->in_count ? &node->in[0]->tensor : NULL;
+    const sl_tensor *x = node->in_count && node->in[0] ? &node->in[0]->tensor : NULL;
     int64_t depth = 0;
     if (sl_op_multiplies(node->op) && x && x->rank > 0)
         sl_dim_evaluate(graph->symbols, sl_matmul_depth(graph->symbols, node), one_row, graph,
