@@ -121,7 +121,7 @@ static bool should_stream(const job *j, int64_t whole_bytes) {
     int64_t starts = (int64_t)(uintptr_t)j->to | j->rows.stride[TO];
     for (int a = 0; a < j->planes.rank; a++) starts |= j->planes.axes[a].stride[TO];
     if (!j->transposes) starts |= j->columns.stride[TO] | j->item_bytes;
-    bool aliases = j->transposes && j->rows.stride[TO] % (2 * ALIASING_BYTES) == 0;
+    bool aliases = j->transposes && j->rows.stride[TO] % (2L * ALIASING_BYTES) == 0;
     int64_t bytes = sl_grid_count(&j->planes) * j->rows.size * j->columns.size * j->item_bytes;
     return starts % LINE_BYTES == 0 &&
            SL_MAX(bytes, whole_bytes) >=

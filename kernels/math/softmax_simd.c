@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <float.h>
 #include <math.h>
 
@@ -26,8 +27,8 @@ SL_INLINE vf fold_each(const vf vectors[SL_LANES], bool add) {
         vi upper = (lane & half) != 0, low = lane + (upper & (SL_LANES - half));
 #pragma GCC unroll 8
         for (int i = 0; i < half; i++) {
-            vf a = __builtin_shuffle(v[i], v[i + half], low);
-            vf b = __builtin_shuffle(v[i], v[i + half], low + half);
+            vf a = vf_pick(v[i], v[i + half], low);
+            vf b = vf_pick(v[i], v[i + half], low + half);
             v[i] = add ? a + b : vf_max(a, b);
         }
     }
@@ -68,71 +69,115 @@ SL_INLINE void store_past_cache(float *to, vf v) {
 typedef struct {
     const float *later, *x, *kept_earlier;
     float *kept, *y_earlier; /* kept may be kept_earlier */
-    vf largest, by_earlier;
+    vf shift, by_earlier;    /* shift is minus this row's maximum */
+    vf maxima, sums;         /* so far: of the later row, and of this one */
 } three_rows;
 
 typedef enum { NO_EARLIER_ROW, CACHED, STREAMED } writing;
 
+/* Only whole cache lines are streamed: `count` elements from `first`. */
+typedef struct {
+    int64_t first, count;
+} whole_lines;
+
+/* One vector of each row. The operands stand in the order that lets every load join its arithmetic.
+ * A NaN may thus hide the row's maximum, but then the sum is NaN in any case. */
+SL_INLINE void advance(three_rows *r, int64_t i, int lanes, whole_lines body, writing how,
+                       bool log) {
+    if (how == STREAMED) __builtin_prefetch(r->later + i + AHEAD, 0, 2);
+    r->maxima = vf_max(r->maxima, vf_get(r->later + i, lanes, -FLT_MAX));
+    vf shifted = r->shift + vf_get(r->x + i, lanes, -INFINITY);
+    vf power = vf_exp_nonpositive(shifted);
+    if (how == CACHED)
+        vf_put(r->y_earlier + i,
+               normalise(vf_get(r->kept_earlier + i, lanes, 0), r->by_earlier, log), lanes);
+    if (how == STREAMED && i < body.count)
+        store_past_cache(r->y_earlier + body.first + i,
+                         normalise(vf_load(r->kept_earlier + body.first + i), r->by_earlier, log));
+    vf_put(r->kept + i, log ? shifted : power, lanes);
+    r->sums += power;
+}
+
 SL_INLINE void overlap(three_rows r, int64_t n, vf *out_maxima, vf *out_sums, writing how,
                        bool log) {
-    /* Only whole cache lines are streamed, so the row's ends go first. */
     const int64_t head = (int64_t)(-(uintptr_t)r.y_earlier / sizeof(float) % LINE);
-    const int64_t body = (n - head) / LINE * LINE, tail = head + body;
+    const whole_lines body = {head, (n - head) / LINE * LINE};
+    const int64_t tail = head + body.count;
     if (how == STREAMED) {
         finish(r.y_earlier, r.kept_earlier, head, r.by_earlier, log);
         finish(r.y_earlier + tail, r.kept_earlier + tail, n - tail, r.by_earlier, log);
     }
-    vf maxima = vf_set(-FLT_MAX), sums = vf_set(0);
-    SL_EACH_VECTOR(i, lanes, n, {
-        if (how == STREAMED) __builtin_prefetch(r.later + i + AHEAD, 0, 2);
-        maxima = vf_max(vf_get(r.later + i, lanes, -INFINITY), maxima);
-        vf shifted = vf_get(r.x + i, lanes, -INFINITY) - r.largest;
-        vf power = vf_exp_nonpositive(shifted);
-        if (how == CACHED)
-            vf_put(r.y_earlier + i,
-                   normalise(vf_get(r.kept_earlier + i, lanes, 0), r.by_earlier, log), lanes);
-        if (how == STREAMED && i < body)
-            store_past_cache(r.y_earlier + head + i,
-                             normalise(vf_load(r.kept_earlier + head + i), r.by_earlier, log));
-        vf_put(r.kept + i, log ? shifted : power, lanes);
-        sums += power;
-    });
-    *out_maxima = maxima;
-    *out_sums = sums;
+    r.maxima = vf_set(-FLT_MAX);
+    r.sums = vf_set(0);
+    SL_EACH_VECTOR(i, lanes, n, advance(&r, i, lanes, body, how, log));
+    *out_maxima = r.maxima;
+    *out_sums = r.sums;
 }
 
 /* The three rows lie a group apart, and a group's maxima and sums are folded together. Short rows
  * wait in a buffer of whole vectors: in y, a row's last vector would overlap the next row, and a
  * load that overlaps a recent store stalls. Long ones wait in `room`, or without that in y. */
+typedef struct {
+    int64_t n, pitch; /* a row's elements, and the distance between waiting rows */
+    vf maxima[SL_LANES], sums[SL_LANES];
+    float shift[SL_LANES], by[SL_LANES];
+} row_group;
+
+/* Does `count` rows from r on. The later row stops at `last`. */
+SL_INLINE void overlap_group(row_group *g, three_rows r, int64_t count, int64_t n,
+                             const float *last, writing how, bool log) {
+    const int64_t pitch = g->pitch;
+    for (int64_t slot = 0;;) {
+        r.shift = vf_set(g->shift[slot]);
+        r.by_earlier = vf_set(g->by[slot]);
+        overlap(r, n, &g->maxima[slot], &g->sums[slot], how, log);
+        if (++slot == count) return;
+        r.later += r.later < last ? n : 0;
+        r.x += n;
+        r.y_earlier += n;
+        r.kept += pitch;
+        r.kept_earlier += pitch;
+    }
+}
+
+/* Where the compiler can tell which parts of a row's loop run, it keeps their constants and masks
+ * in registers from row to row. Short rows would otherwise spend much of their time on those. */
+SL_INLINE void overlap_any_group(row_group *g, three_rows r, int64_t count, const float *last,
+                                 writing how, bool log) {
+    const int64_t n = g->n, whole = n & -SL_LANES, rest = n & (SL_LANES - 1);
+    if (how == CACHED && whole == 0 && rest > 0)
+        overlap_group(g, r, count, rest, last, how, log);
+    else if (how == CACHED && whole >= SL_LANES && rest == 0)
+        overlap_group(g, r, count, whole, last, how, log);
+    else
+        overlap_group(g, r, count, n, last, how, log);
+}
+
 SL_INLINE void pipeline(float *y, const float *x, int64_t rows, int64_t n, float *room, writing how,
                         bool log) {
-    const int64_t pitch = (n + SL_LANES - 1) / SL_LANES * SL_LANES;
-    const int64_t group = SL_MIN(SL_MIN(rows, SL_LANES), SL_MAX(BUFFER / pitch, 1));
+    row_group g = {n, (n + SL_LANES - 1) / SL_LANES * SL_LANES};
+    const int64_t group = SL_MIN(SL_MIN(rows, SL_LANES), SL_MAX(BUFFER / g.pitch, 1));
     _Alignas(vf) float buffer[BUFFER];
-    if (pitch <= BUFFER) room = buffer;
-    vf maxima[SL_LANES] = {0}, sums[SL_LANES] = {0};
-    float largest[SL_LANES], by[SL_LANES] = {0};
-    for (int64_t r = 0; r < group; r++) maxima[r] = lane_maxima(x + r * n, n);
-    for (int64_t r = 0, slot = 0; r < rows + group; r++, slot = slot + 1 < group ? slot + 1 : 0) {
-        if (slot == 0 && r < rows) vf_store(largest, fold_each(maxima, false));
-        if (slot == 0 && r > 0) vf_store(by, normaliser(fold_each(sums, true), log));
-        float *earlier = y + (r < group ? r : r - group) * n;
-        float *waiting = room ? room + slot * pitch : earlier;
-        if (r >= rows) {
-            finish(earlier, waiting, n, vf_set(by[slot]), log);
-            continue;
-        }
-        three_rows three = {.later = x + (r + group < rows ? r + group : r) * n,
-                            .x = x + r * n,
+    if (g.pitch <= BUFFER) room = buffer;
+    const float *last = x + (rows - 1) * n;
+    for (int64_t r = 0; r < group; r++) g.maxima[r] = lane_maxima(x + r * n, n);
+    for (int64_t first = 0; first < rows + group; first += group) {
+        const int64_t count = SL_MAX(SL_MIN(group, rows - first), 0);
+        float *earlier = y + SL_MAX(first - group, 0) * n, *waiting = room ? room : earlier;
+        if (first > 0) vf_store(g.by, normaliser(fold_each(g.sums, true), log));
+        for (int64_t slot = count; slot < group && first - group + slot < rows; slot++)
+            finish(earlier + slot * n, waiting + slot * g.pitch, n, vf_set(g.by[slot]), log);
+        if (count == 0) return;
+        vf_store(g.shift, -fold_each(g.maxima, false));
+        three_rows three = {.later = x + SL_MIN(first + group, rows - 1) * n,
+                            .x = x + first * n,
                             .kept_earlier = waiting,
-                            .kept = room ? waiting : y + r * n,
-                            .y_earlier = earlier,
-                            .largest = vf_set(largest[slot]),
-                            .by_earlier = vf_set(by[slot])};
-        if (r < group)
-            overlap(three, n, &maxima[slot], &sums[slot], NO_EARLIER_ROW, log);
+                            .kept = room ? room : y + first * n,
+                            .y_earlier = earlier};
+        if (first == 0)
+            overlap_any_group(&g, three, count, last, NO_EARLIER_ROW, log);
         else
-            overlap(three, n, &maxima[slot], &sums[slot], how, log);
+            overlap_any_group(&g, three, count, last, how, log);
     }
 }
 
@@ -221,6 +266,7 @@ SL_INLINE void down_band(float *y, const float *x, band b, int64_t vectors, bool
 
 static void down_any_band(float *y, const float *x, band b, bool log) {
     const int64_t vectors = (b.width + SL_LANES - 1) / SL_LANES;
+    assert(vectors > 0 && b.period >= 0);
     if (log)
         down_band(y, x, b, vectors, true);
     else
