@@ -1,3 +1,3 @@
-sources += files('json.c')
+sources += files('json.c', 'safetensors.c')
 subdir('data')
 subdir('onnx')
