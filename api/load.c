@@ -7,6 +7,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "api/evaluate.h"
 #include "api/target.h"
 #include "io/config/config.h"
 #include "io/onnx/import.h"
@@ -79,7 +80,8 @@ static sl_code parse_target(parsed_target *t, const char *target,
     const char *equals = end_of_name(target);
     *t = (parsed_target){.source = equals ? equals + 1 : target};
     t->settings.default_name = t->name;
-    t->settings.model = (sl_model_settings){settings->pooling, settings->progress};
+    t->settings.model =
+        (sl_model_settings){settings->pooling, settings->progress, sl_config_inline_builtin};
     if (equals) SL_TRY(take_name(t, target, (size_t)(equals - target), problems));
     SL_TRY(find_kind(t, problems));
     if (!equals) derive_name(t);
@@ -95,7 +97,10 @@ static sl_graph *load(const parsed_target *t, sl_problems *problems) {
 sl_graph *sl_target_load(const char *target, const sl_target_settings *settings,
                          sl_problems *problems) {
     parsed_target t;
-    return parse_target(&t, target, settings, problems) == SL_OK ? load(&t, problems) : NULL;
+    if (parse_target(&t, target, settings, problems) != SL_OK) return NULL;
+    t.settings.evaluate = sl_target_evaluate;
+    t.settings.context = settings;
+    return load(&t, problems);
 }
 
 sl_code sl_target_write_yaml(const char *target, const sl_target_settings *settings, FILE *out,

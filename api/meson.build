@@ -1,4 +1,5 @@
 sources += files(
+  'evaluate.c',
   'load.c',
   'plan.c',
   'report.c',

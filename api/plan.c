@@ -43,6 +43,20 @@ static void check_groups(const sl_graph *graph, sl_problems *problems) {
     }
 }
 
+sl_code sl_target_plan_graph(sl_graph *graph, const sl_target_settings *settings,
+                             sl_plan **out_plan, sl_status *st) {
+    sl_planner_settings planner = {.no_fuse = settings->no_fuse,
+                                   .stage_per_node = settings->stage_per_node,
+                                   .without_rules = settings->without_rules,
+                                   .precision = precision_named(settings->precision),
+                                   .all_f32 = settings->all_f32,
+                                   .find_device = find_device,
+                                   .context =
+                                       (void *)(settings->device ? settings->device : "cpu")};
+    sl_gemm_set_tuning(!settings->no_tune);
+    return sl_plan_create_checked(graph, &planner, out_plan, st);
+}
+
 sl_plan *sl_target_plan(const char *target, const sl_target_settings *settings,
                         sl_problems *problems) {
     size_t known = problems->count;
@@ -53,18 +67,9 @@ sl_plan *sl_target_plan(const char *target, const sl_target_settings *settings,
         sl_graph_destroy(graph);
         return NULL;
     }
-    sl_planner_settings planner = {.no_fuse = settings->no_fuse,
-                                   .stage_per_node = settings->stage_per_node,
-                                   .without_rules = settings->without_rules,
-                                   .precision = precision_named(settings->precision),
-                                   .all_f32 = settings->all_f32,
-                                   .find_device = find_device,
-                                   .context =
-                                       (void *)(settings->device ? settings->device : "cpu")};
-    sl_gemm_set_tuning(!settings->no_tune);
     sl_status st;
     sl_plan *plan = NULL;
-    if (sl_plan_create_checked(graph, &planner, &plan, &st) != SL_OK)
+    if (sl_target_plan_graph(graph, settings, &plan, &st) != SL_OK)
         sl_problem(problems, (sl_place){target}, "%s", st.text);
     return plan;
 }

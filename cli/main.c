@@ -45,7 +45,7 @@ static void bound_team_spinning(char *argv[]) {
 
 static int run_command(const sl_command *command, char *argv[]) {
     sl_status st;
-    sl_invocation call = {.target.progress = true};
+    sl_invocation call = {.target = {.progress = true, .scheduler = &call.scheduler}};
     bool help = false;
     int exit_status = SL_EXIT_DONE;
     if (command->computes) bound_team_spinning(argv);

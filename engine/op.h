@@ -37,6 +37,7 @@ typedef enum {
     SL_ATTR_TEXT,
     SL_ATTR_PATH, /* in .text; a config's is relative to the config */
     SL_ATTR_INTEGERS,
+    SL_ATTR_MAP, /* has no value here: only of operators that the config loader builds itself */
     SL_ATTR_TENSOR,
 } sl_attr_kind;
 

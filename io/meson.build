@@ -1,4 +1,5 @@
 subdir('bench')
+subdir('builtin')
 subdir('config')
 subdir('files')
 subdir('hub')

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #include "engine/utf8.h"
 
@@ -110,4 +111,35 @@ sl_code sl_lines_load(const char *path, sl_tensor *out_lines, sl_status *st) {
     sl_code code = load(&(sl_lines){.feed = &feed}, out_lines, st);
     sl_feed_close(&feed);
     return code;
+}
+
+/* A byte order mark counts too: files that were joined have one in the middle. */
+static bool is_blank(utf8proc_int32_t point) {
+    const utf8proc_category_t category = utf8proc_category(point);
+    return category == UTF8PROC_CATEGORY_ZS || category == UTF8PROC_CATEGORY_ZL ||
+           category == UTF8PROC_CATEGORY_ZP || category == UTF8PROC_CATEGORY_CC || point == 0xFEFF;
+}
+
+static sl_string trimmed(sl_string line) {
+    sl_string kept = {0};
+    for (const char *at = line.data, *end = at + line.size; at < end;) {
+        utf8proc_int32_t point;
+        const char *next = at + utf8proc_iterate((const uint8_t *)at, end - at, &point);
+        if (!is_blank(point)) {
+            if (!kept.data) kept.data = at;
+            kept.size = (size_t)(next - kept.data);
+        }
+        at = next;
+    }
+    return kept;
+}
+
+void sl_lines_trim(sl_tensor *lines) {
+    sl_string *texts = lines->data;
+    int64_t count = 0;
+    for (int64_t i = 0; i < lines->shape[0]; i++) {
+        texts[count] = trimmed(texts[i]);
+        count += texts[count].size > 0;
+    }
+    lines->shape[0] = count;
 }

@@ -10,6 +10,8 @@ enum { SL_MAX_LINE_BYTES = 16 << 20 };
 /* Reads a whole file into a string tensor of shape [lines], which the caller releases. The error
  * names the file and, for bad text, the line. */
 sl_code sl_lines_load(const char *path, sl_tensor *out_lines, sl_status *st);
+/* Takes the white space off both ends of each of those lines, and drops the ones left empty. */
+void sl_lines_trim(sl_tensor *lines);
 
 /* Cuts a feed into lines. It starts out zeroed but for `feed`, and holds no memory. */
 typedef struct {

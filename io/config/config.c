@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/alloc.h"
 #include "engine/log.h"
 #include "io/config/loader.h"
 
@@ -20,17 +21,26 @@ static void load_name(sl_loader *loader, sl_yaml *value) {
 }
 
 static void load_outputs(sl_loader *loader, sl_yaml *section) {
+    if (!sl_loader_allot(loader, &loader->results, section->count)) return;
     SL_EACH_ITEM(entry, section) {
+        sl_terminal *result = &loader->results.outputs[entry - section->items];
+        result->name = entry->key;
         sl_loader_about(loader, NULL, NULL);
         if (!sl_read_name(loader, sl_yaml_key_place(entry), entry->key)) continue;
         sl_loader_about(loader, "output", entry->key);
-        sl_value *value = sl_read_reference(loader, entry, false);
-        if (value && !sl_graph_output(loader->graph, entry->key, value))
+        result->value = sl_read_reference(loader, entry, false);
+        if (result->value && !loader->inlined &&
+            !sl_graph_output(loader->graph, entry->key, result->value))
             sl_loader_no_memory(loader);
     }
 }
 
-enum { MAP = 1, REQUIRED = 2, DEFINES = 4 };
+enum {
+    MAP = 1,
+    REQUIRED = 2,
+    DEFINES = 4,
+    OUTERMOST = 8, /* passed over in a file that is inlined */
+};
 
 /* In the order in which they are loaded. */
 static const struct section {
@@ -39,7 +49,8 @@ static const struct section {
     unsigned flags;
 } sections[] = {
     {"version", load_version},
-    {"name", load_name},
+    {"name", load_name, OUTERMOST},
+    {"parameters", NULL, MAP}, /* declared while the file is read */
     {"groups", sl_load_groups, MAP},
     {"inputs", sl_load_inputs, MAP | DEFINES | REQUIRED},
     {"constants", sl_load_constants, MAP | DEFINES},
@@ -49,6 +60,7 @@ static const struct section {
 
 static bool load_section(sl_loader *loader, const struct section *section, sl_yaml *value) {
     sl_loader_about(loader, NULL, NULL);
+    if ((section->flags & OUTERMOST) && loader->inlined) return true;
     if (!value)
         return !(section->flags & REQUIRED) ||
                sl_read_required(loader, loader->root, value, section->key);
@@ -56,11 +68,11 @@ static bool load_section(sl_loader *loader, const struct section *section, sl_ya
     if ((section->flags & REQUIRED) && value->count == 0)
         return sl_loader_fail(loader, sl_yaml_key_place(value), "'%s' needs at least one entry",
                               section->key);
-    section->load(loader, value);
+    if (section->load) section->load(loader, value);
     return true;
 }
 
-static void load_sections(sl_loader *loader) {
+void sl_loader_build(sl_loader *loader) {
     if (loader->root->kind != SL_YAML_MAP) {
         sl_loader_expected(loader, loader->root, "a pipeline: a map of inputs, nodes and outputs");
         return;
@@ -93,16 +105,24 @@ static int by_place(const void *a, const void *b) {
     return strverscmp(*(char *const *)a, *(char *const *)b);
 }
 
+bool sl_loader_read(sl_loader *loader) {
+    /* Nodes keep their place in the file, and so its name. */
+    const char *name = sl_region_format(&loader->graph->region, "%s", loader->path);
+    if (!name) return sl_loader_no_memory(loader);
+    loader->scope.declare = sl_declare_parameter;
+    loader->root = sl_yaml_read(name, &loader->scope, &loader->region, loader->problems);
+    sl_loader_about(loader, NULL, NULL);
+    return loader->root != NULL;
+}
+
 bool sl_loader_init(sl_loader *loader, const char *path, const sl_config_settings *settings,
                     sl_problems *problems) {
     *loader = (sl_loader){settings, problems, path};
     size_t earlier = problems->count, kept = problems->lines.count;
     loader->graph = sl_graph_create(settings->name ? settings->name : settings->default_name);
-    /* Nodes keep their place in the file, and so its name. */
-    const char *name = loader->graph ? sl_region_format(&loader->graph->region, "%s", path) : NULL;
-    if (!name) return sl_loader_no_memory(loader);
-    loader->root = sl_yaml_read(name, &loader->region, problems);
-    if (loader->root) load_sections(loader);
+    loader->assembly = sl_calloc(1, sizeof *loader->assembly);
+    if (!loader->graph || !loader->assembly) return sl_loader_no_memory(loader);
+    if (sl_loader_read(loader)) sl_loader_build(loader);
     if (problems->lines.count > kept)
         qsort(problems->lines.items + kept, problems->lines.count - kept, sizeof(char *), by_place);
     if (problems->count > earlier) return false;
@@ -114,7 +134,10 @@ void sl_loader_deinit(sl_loader *loader) {
     for (sl_definition *d = loader->newest; d; d = d->next) sl_map_deinit(&d->ports);
     sl_map_deinit(&loader->names);
     sl_map_deinit(&loader->groups);
+    sl_map_deinit(&loader->scope.parameters);
     sl_region_deinit(&loader->region);
+    if (loader->inlined) return;
+    sl_assembly_destroy(loader->assembly);
     sl_graph_destroy(loader->graph);
 }
 

@@ -5,44 +5,117 @@
 #include "formats/data/npy.h"
 #include "io/config/loader.h"
 
-enum { FILE_KEY, VALUE, DTYPE, KEY_COUNT };
-static const char *const keys[KEY_COUNT] = {"file", "value", "dtype"};
+/* Those from FORMAT on go with `file`. */
+enum { FILE_KEY, VALUE, DTYPE, FORMAT, KEY, TRIM, CAST, KEY_COUNT };
+static const char *const keys[KEY_COUNT] = {"file", "value", "dtype", "format",
+                                            "key",  "trim",  "cast"};
 
-static const struct format {
-    const char *extension;
-    sl_code (*load)(const char *path, sl_tensor *out_tensor, sl_status *st);
-} formats[] = {
-    {".npy", sl_npy_load},
-    {".txt", sl_lines_load},
-};
+enum { NPY, TXT, SAFETENSORS, FORMAT_COUNT };
+static const char *const extensions[FORMAT_COUNT] = {".npy", ".txt", ".safetensors"};
 
-static const struct format *find_format(sl_loader *loader, const sl_yaml *file) {
-    const char *dot = strrchr(file->text, '.'), *extensions[SL_COUNT_OF(formats)];
-    for (size_t i = 0; i < SL_COUNT_OF(formats); i++) {
-        extensions[i] = formats[i].extension;
-        if (dot && strcasecmp(dot, extensions[i]) == 0) return &formats[i];
+/* A constant's file, and how it is to be read. */
+typedef struct {
+    sl_yaml *const *values;
+    const char *path;
+    int format;
+    const sl_safetensors *weights;
+    const char *key;
+    bool trim;
+    sl_dtype cast; /* or SL_NONE */
+} source;
+
+static bool find_format(sl_loader *loader, source *s) {
+    if (s->values[FORMAT]) {
+        const char *names[FORMAT_COUNT + 1] = {0};
+        for (int i = 0; i < FORMAT_COUNT; i++) names[i] = extensions[i] + 1;
+        return sl_read_choice(loader, s->values[FORMAT], names, &s->format);
     }
+    const sl_yaml *file = s->values[FILE_KEY];
+    const char *dot = strrchr(file->text, '.');
+    for (s->format = 0; dot && s->format < FORMAT_COUNT; s->format++)
+        if (strcasecmp(dot, extensions[s->format]) == 0) return true;
     sl_loader_unknown(loader, file->place, "file type", dot ? dot : file->text, extensions,
-                      SL_COUNT_OF(formats));
-    return NULL;
+                      FORMAT_COUNT);
+    return false;
 }
 
-/* `dtype`, unless it is SL_NONE, is what the file must hold. */
-static sl_value *from_file(sl_loader *loader, const char *name, sl_yaml *file, sl_dtype dtype) {
-    const char *path = sl_read_path(loader, file);
-    const struct format *format = path ? find_format(loader, file) : NULL;
-    if (!format) return NULL;
-    sl_tensor tensor;
-    sl_status st;
-    if (format->load(path, &tensor, &st) != SL_OK) {
-        sl_loader_report(loader, file->place, "%s", st.text);
-        return NULL;
+static bool only_for(sl_loader *loader, const source *s, int key, int format) {
+    const sl_yaml *value = s->values[key];
+    if (!value || s->format == format) return true;
+    return value->key && sl_loader_fail(loader, sl_yaml_key_place(value),
+                                        "'%s' is only for %s files", keys[key], extensions[format]);
+}
+
+/* The first name that the file has, else the first, for which reading will fail. */
+static bool find_key(sl_loader *loader, source *s) {
+    const sl_yaml *given = s->values[KEY];
+    const bool several = given->kind == SL_YAML_LIST && given->count > 0;
+    s->weights = sl_loader_weights(loader, s->path, s->values[FILE_KEY]->place);
+    for (size_t i = several ? given->count : 1; i-- > 0;) {
+        const char *key = sl_read_text(loader, several ? &given->items[i] : given);
+        if (!key || !s->weights) return false;
+        if (sl_safetensors_has(s->weights, key) || (i == 0 && !s->key)) s->key = key;
     }
-    sl_value *constant = NULL;
-    if (dtype != SL_NONE && dtype != tensor.dtype)
-        sl_loader_report(loader, file->place, "%s holds %s, not %s; a cast node converts it", path,
-                         sl_dtype_name(tensor.dtype), sl_dtype_name(dtype));
-    else if (!(constant = sl_graph_constant(loader->graph, name, &tensor)))
+    return true;
+}
+
+static bool read_source(sl_loader *loader, const sl_yaml *map, source *s) {
+    sl_yaml *const *values = s->values;
+    s->path = sl_read_path(loader, values[FILE_KEY]);
+    if (!s->path || !find_format(loader, s)) return false;
+    bool sound = only_for(loader, s, KEY, SAFETENSORS);
+    sound &= only_for(loader, s, TRIM, TXT) &&
+             (!values[TRIM] || sl_read_bool(loader, values[TRIM], &s->trim));
+    sound &= !values[CAST] || (sl_read_dtype(loader, values[CAST], &s->cast) &&
+                               (sl_dtype_in(s->cast, SL_FLOATS) ||
+                                sl_loader_expected(loader, values[CAST], "a float type")));
+    if (s->format != SAFETENSORS) return sound;
+    return sl_read_required(loader, map, values[KEY], keys[KEY]) && find_key(loader, s) && sound;
+}
+
+static sl_code cast(const source *s, sl_tensor *tensor, sl_status *st) {
+    if (sl_dtype_in(tensor->dtype, SL_TEXTS))
+        return sl_fail(st, SL_INVALID_INPUT, "%s holds text, which cannot be cast", s->path);
+    sl_tensor converted = sl_tensor_shaped(s->cast, tensor->rank, tensor->shape);
+    SL_TRY(sl_tensor_allocate(&converted, st));
+    for (int64_t i = sl_tensor_count(tensor); i-- > 0;)
+        sl_store_real(s->cast, converted.data, i, sl_tensor_real(tensor, i));
+    sl_tensor_release(tensor);
+    *tensor = converted;
+    return SL_OK;
+}
+
+/* `dtype`, unless it is SL_NONE, is what the file must hold. The caller releases *out_tensor. */
+static sl_code read_file(const source *s, sl_dtype dtype, sl_tensor *out_tensor, sl_status *st) {
+    if (s->format == SAFETENSORS)
+        SL_TRY(sl_safetensors_read(s->weights, s->key, out_tensor, st));
+    else
+        SL_TRY((s->format == NPY ? sl_npy_load : sl_lines_load)(s->path, out_tensor, st));
+    if (dtype != SL_NONE && dtype != out_tensor->dtype)
+        return sl_fail(st, SL_INVALID_INPUT, "%s holds %s, not %s; a cast node converts it",
+                       s->path, sl_dtype_name(out_tensor->dtype), sl_dtype_name(dtype));
+    if (s->trim) sl_lines_trim(out_tensor);
+    if (s->trim && out_tensor->shape[0] == 0)
+        return sl_fail(st, SL_INVALID_INPUT, "%s has no line with any text", s->path);
+    return s->cast != SL_NONE && s->cast != out_tensor->dtype ? cast(s, out_tensor, st) : SL_OK;
+}
+
+/* What is read twice in the same way is one constant, so rounds that share weights hold them once.
+ */
+static sl_value *from_file(sl_loader *loader, const char *name, const source *s, sl_dtype dtype) {
+    sl_assembly *assembly = loader->assembly;
+    const char *key = s->key ? s->key : "";
+    const char *identity = sl_region_format(&assembly->region, "%d %d %d %d %zu %s%s", s->format,
+                                            s->trim, s->cast, dtype, strlen(key), key, s->path);
+    sl_value *constant =
+        identity ? sl_map_get(&assembly->constants, identity, strlen(identity)) : NULL;
+    if (constant) return constant;
+    sl_tensor tensor = {0};
+    sl_status st;
+    if (read_file(s, dtype, &tensor, &st) != SL_OK)
+        sl_loader_report(loader, s->values[s->key ? KEY : FILE_KEY]->place, "%s", st.text);
+    else if (!identity || !(constant = sl_graph_constant(loader->graph, name, &tensor)) ||
+             !sl_map_put(&assembly->constants, identity, strlen(identity), constant))
         sl_loader_no_memory(loader);
     sl_tensor_release(&tensor);
     return constant;
@@ -61,7 +134,13 @@ sl_value *sl_read_constant(sl_loader *loader, const char *name, sl_yaml *map) {
         sl_loader_report(loader, map->place, "give either 'file' or 'value'");
         return NULL;
     }
-    if (values[FILE_KEY]) return from_file(loader, name, values[FILE_KEY], dtype);
+    source s = {values};
+    if (values[FILE_KEY])
+        return read_source(loader, map, &s) ? from_file(loader, name, &s, dtype) : NULL;
+    for (int key = FORMAT; key < KEY_COUNT; key++)
+        if (values[key] && values[key]->key)
+            sl_loader_report(loader, sl_yaml_key_place(values[key]), "'%s' needs 'file'",
+                             keys[key]);
     if (!sl_read_required(loader, map, values[DTYPE], keys[DTYPE]) || !typed) return NULL;
     return sl_read_literal(loader, name, values[VALUE], dtype);
 }
@@ -70,6 +149,7 @@ void sl_load_constants(sl_loader *loader, sl_yaml *section) {
     SL_EACH_ITEM(entry, section) {
         sl_definition *constant = sl_loader_define(loader, "constant", entry);
         if (constant && sl_loader_allot(loader, constant, 1))
-            constant->outputs[0].value = sl_read_constant(loader, entry->key, entry);
+            constant->outputs[0].value =
+                sl_read_constant(loader, sl_loader_qualify(loader, entry->key), entry);
     }
 }

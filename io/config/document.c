@@ -6,7 +6,7 @@
 #include <yaml.h>
 
 #include "engine/alloc.h"
-#include "engine/map.h"
+#include "io/builtin/files.h"
 #include "io/config/variables.h"
 
 enum { MAX_BYTES = 8 << 20, MAX_VALUES = 1 << 20, MAX_DEPTH = 32, MAX_DIRECTIVES = 64 };
@@ -26,6 +26,7 @@ typedef SL_ARRAY(sl_yaml) entries;
 
 typedef struct {
     const char *path;
+    sl_yaml_scope *scope;
     sl_region *region;
     sl_problems *problems;
     sl_characters source, expanded;
@@ -33,7 +34,9 @@ typedef struct {
     yaml_parser_t parser;
     yaml_event_t event;
     sl_map anchors;
-    weight total; /* its depth is the greatest since the current value began */
+    weight total;   /* its depth is the greatest since the current value began */
+    bool declaring; /* inside `parameters` */
+    int first_variable_line;
 } reader;
 
 sl_yaml *sl_yaml_find(const sl_yaml *map, const char *key) {
@@ -136,22 +139,43 @@ static sl_code weigh(reader *r, weight added) {
     return r->total.values > MAX_VALUES || r->total.bytes > MAX_BYTES ? too_large(r) : SL_OK;
 }
 
-static sl_code read_scalar(reader *r, bool is_key, sl_yaml *out) {
+static sl_code weigh_tree(reader *r, int depth, const sl_yaml *value) {
+    size_t bytes = (value->key ? strlen(value->key) : 0) + (value->text ? strlen(value->text) : 0);
+    SL_TRY(weigh(r, (weight){1, bytes, depth}));
+    SL_EACH_ITEM(item, value) SL_TRY(weigh_tree(r, depth + 1, item));
+    return SL_OK;
+}
+
+/* A parameter that is not text stands in whole, as an alias does. */
+static sl_code read_parameter(reader *r, int depth, const sl_yaml *parameter, sl_yaml *out) {
+    sl_place place = out->place;
+    *out = *parameter;
+    out->place = place;
+    out->key = NULL;
+    return weigh_tree(r, depth, out);
+}
+
+static sl_code read_scalar(reader *r, int depth, bool is_key, sl_yaml *out) {
     const char *text = (const char *)r->event.data.scalar.value;
+    const sl_map *parameters = &r->scope->parameters;
+    bool varies = !is_key && strstr(text, "${");
+    if (varies && !r->first_variable_line) r->first_variable_line = out->place.line;
+    const sl_yaml *whole = varies ? sl_variables_whole(text, parameters) : NULL;
+    if (whole && whole->kind != SL_YAML_SCALAR) return read_parameter(r, depth, whole, out);
     out->quoted = !r->event.data.scalar.plain_implicit;
     out->kind =
         !is_key && !out->quoted && sl_yaml_spells_null(text) ? SL_YAML_NULL : SL_YAML_SCALAR;
     sl_status st = {SL_OK};
     if (strlen(text) != r->event.data.scalar.length) {
         sl_status_set(&st, SL_INVALID_INPUT, "text cannot hold the character \\0");
-    } else if (!is_key && strstr(text, "${") &&
-               sl_variables_expand(text, MAX_BYTES, &r->expanded, &st) == SL_OK) {
+    } else if (varies &&
+               sl_variables_expand(text, parameters, MAX_BYTES, &r->expanded, &st) == SL_OK) {
         text = r->expanded.items;
         out->quoted = false;
     }
     if (st.code == SL_TOO_LARGE) return too_large(r);
     if (st.code != SL_OK) {
-        sl_problem(r->problems, out->place, "%s", st.text);
+        if (st.code != SL_UNAVAILABLE) sl_problem(r->problems, out->place, "%s", st.text);
         out->kind = SL_YAML_BROKEN;
     }
     SL_TRY(weigh(r, (weight){.bytes = strlen(text)}));
@@ -189,6 +213,7 @@ static sl_code read_items(reader *r, int depth, entries *list) {
 typedef struct {
     entries *list;
     sl_map keys;
+    bool declares; /* it is the file's `parameters` */
 } map_builder;
 
 static sl_code add_entry(reader *r, map_builder *map, const sl_yaml *entry, bool merged) {
@@ -205,6 +230,7 @@ static sl_code add_entry(reader *r, map_builder *map, const sl_yaml *entry, bool
         !sl_array_push(map->list, *entry))
         return no_memory(r);
     *line = entry->key_line;
+    if (map->declares) r->scope->declare(r->scope, &map->list->items[map->list->count - 1]);
     return SL_OK;
 }
 
@@ -219,6 +245,14 @@ static sl_code merge(reader *r, map_builder *map, const sl_yaml *source) {
     return SL_OK;
 }
 
+static void note_section(reader *r, const sl_yaml *key) {
+    r->declaring = key->kind == SL_YAML_SCALAR && strcmp(key->text, "parameters") == 0;
+    if (r->declaring && r->first_variable_line)
+        sl_problem(r->problems, key->place,
+                   "'parameters' must stand before the first variable, which is at line %d",
+                   r->first_variable_line);
+}
+
 static sl_code read_entries(reader *r, int depth, map_builder *map) {
     sl_yaml merged = {SL_YAML_BROKEN};
     for (;;) {
@@ -226,6 +260,7 @@ static sl_code read_entries(reader *r, int depth, map_builder *map) {
         if (r->event.type == YAML_MAPPING_END_EVENT) return merge(r, map, &merged);
         sl_yaml key, entry;
         SL_TRY(read_value(r, depth, true, &key));
+        if (depth == 1) note_section(r, &key);
         SL_TRY(advance(r));
         SL_TRY(read_value(r, depth, false, &entry));
         if (key.kind != SL_YAML_SCALAR) {
@@ -247,7 +282,7 @@ static sl_code read_entries(reader *r, int depth, map_builder *map) {
 
 static sl_code read_collection(reader *r, int depth, sl_yaml *out) {
     entries list = {0};
-    map_builder map = {&list};
+    map_builder map = {&list, .declares = r->declaring && depth == 1};
     bool is_map = r->event.type == YAML_MAPPING_START_EVENT;
     out->kind = is_map ? SL_YAML_MAP : SL_YAML_LIST;
     out->flow = is_map ? r->event.data.mapping_start.style == YAML_FLOW_MAPPING_STYLE
@@ -300,7 +335,7 @@ static sl_code read_value(reader *r, int depth, bool is_key, sl_yaml *out) {
     weight before = r->total;
     r->total.depth = 0;
     SL_TRY(weigh(r, (weight){.values = 1, .depth = depth}));
-    SL_TRY(r->event.type == YAML_SCALAR_EVENT ? read_scalar(r, is_key, out)
+    SL_TRY(r->event.type == YAML_SCALAR_EVENT ? read_scalar(r, depth, is_key, out)
                                               : read_collection(r, depth, out));
     if (foreign) *out = (sl_yaml){.kind = SL_YAML_BROKEN, .place = out->place};
     weight own = {r->total.values - before.values, r->total.bytes - before.bytes,
@@ -360,13 +395,14 @@ static sl_code read_source(reader *r, FILE *file) {
     return SL_OK;
 }
 
-sl_yaml *sl_yaml_read(const char *path, sl_region *region, sl_problems *problems) {
-    FILE *file = fopen(path, "rbe");
+sl_yaml *sl_yaml_read(const char *path, sl_yaml_scope *scope, sl_region *region,
+                      sl_problems *problems) {
+    FILE *file = sl_is_builtin(path) ? sl_builtin_open(path) : fopen(path, "rbe");
     if (!file) {
         sl_problem(problems, (sl_place){path}, "cannot open: %s", strerror(errno));
         return NULL;
     }
-    reader r = {path, region, problems};
+    reader r = {path, scope, region, problems};
     sl_code code = read_source(&r, file);
     fclose(file);
     sl_yaml *root = sl_region_alloc(region, 1, sizeof *root);
@@ -375,6 +411,8 @@ sl_yaml *sl_yaml_read(const char *path, sl_region *region, sl_problems *problems
         yaml_parser_set_input(&r.parser, feed, &r);
         code = read_stream(&r, root);
     }
+    scope->values = r.total.values;
+    scope->bytes = r.source.count + r.total.bytes;
     yaml_event_delete(&r.event);
     yaml_parser_delete(&r.parser);
     sl_map_deinit(&r.anchors);

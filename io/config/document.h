@@ -4,6 +4,7 @@
  * inside braces, can still be a number. */
 #pragma once
 
+#include "engine/map.h"
 #include "engine/problems.h"
 #include "engine/region.h"
 
@@ -29,9 +30,20 @@ typedef struct sl_yaml {
 
 #define SL_EACH_ITEM(item, parent) SL_EACH (item, *(parent))
 
-/* The tree lives in `region` and borrows `path`. Gives NULL, after adding to `problems`, if the
- * file is not YAML or is past a limit. Lesser problems are added, and leave a tree. */
-sl_yaml *sl_yaml_read(const char *path, sl_region *region, sl_problems *problems);
+/* The variables that a file declares itself, which come before the environment's. */
+typedef struct sl_yaml_scope {
+    sl_map parameters; /* from names to values, which must outlive the tree */
+    /* Gets each entry of the file's `parameters` as soon as it is read, to add it above. The entry
+     * itself lasts only for the call. */
+    void (*declare)(struct sl_yaml_scope *scope, sl_yaml *entry);
+    size_t values, bytes; /* what the file came to, once it is read */
+} sl_yaml_scope;
+
+/* The tree lives in `region` and borrows `path`, which may name a built-in file. Gives NULL, after
+ * adding to `problems`, if the file is not YAML or is past a limit. Lesser problems are added, and
+ * leave a tree. */
+sl_yaml *sl_yaml_read(const char *path, sl_yaml_scope *scope, sl_region *region,
+                      sl_problems *problems);
 
 /* The map's entry of that key; NULL if it has none, or is not a map. */
 sl_yaml *sl_yaml_find(const sl_yaml *map, const char *key);

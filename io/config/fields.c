@@ -7,6 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "io/builtin/files.h"
 #include "io/config/loader.h"
 
 enum { MAX_NAME_BYTES = 255, MAX_SPELT_PROBLEMS = 100, MAX_LISTED_NAMES = 16 };
@@ -37,6 +38,13 @@ void *sl_loader_alloc(sl_loader *loader, size_t count, size_t size) {
     void *block = sl_region_alloc(&loader->region, SL_MAX(count, 1), size);
     if (!block) sl_loader_no_memory(loader);
     return block;
+}
+
+const char **sl_loader_keys(sl_loader *loader, const sl_yaml *map, size_t *out_count) {
+    *out_count = map && map->kind == SL_YAML_MAP ? map->count : 0;
+    const char **keys = sl_loader_alloc(loader, *out_count, sizeof *keys);
+    for (size_t i = 0; keys && i < *out_count; i++) keys[i] = map->items[i].key;
+    return keys;
 }
 
 /* The start of a user's text, cut between characters. */
@@ -135,14 +143,18 @@ bool sl_read_name(sl_loader *loader, sl_place place, const char *name) {
                                    MAX_NAME_BYTES);
 }
 
+bool sl_config_is_anchored(const char *path) {
+    return path[0] == '/' || strncmp(path, "hf:", 3) == 0 || sl_is_builtin(path);
+}
+
 const char *sl_read_path(sl_loader *loader, sl_yaml *value) {
     if (value->kind != SL_YAML_SCALAR || !*value->text) {
         sl_loader_expected(loader, value, "a path");
         return NULL;
     }
-    const char *slash = strrchr(loader->path, '/');
-    bool relative = slash && value->text[0] != '/' && strncmp(value->text, "hf:", 3) != 0;
-    int folder_size = relative ? (int)(slash + 1 - loader->path) : 0;
+    const char *end = strrchr(loader->path, sl_is_builtin(loader->path) ? ':' : '/');
+    int folder_size =
+        end && !sl_config_is_anchored(value->text) ? (int)(end + 1 - loader->path) : 0;
     value->path =
         sl_region_format(&loader->graph->region, "%.*s%s", folder_size, loader->path, value->text);
     if (!value->path) sl_loader_no_memory(loader);

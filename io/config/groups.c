@@ -110,18 +110,35 @@ static const setting group_settings[] = {
     {0},
 };
 
-static sl_group *add_group(sl_loader *loader, const char *name, sl_place place) {
-    if (!sl_read_name(loader, place, name)) return NULL;
-    if (loader->groups.count == MAX_GROUPS) {
+static sl_group *graph_group(sl_loader *loader, const char *name, sl_place place) {
+    const char *prefix = loader->group_prefix ? loader->group_prefix : "";
+    const char *whole = sl_region_format(&loader->region, "%s%s", prefix, name);
+    sl_group *group = whole ? sl_graph_group(loader->graph, whole) : NULL;
+    if (!group) {
+        sl_loader_no_memory(loader);
+    } else if (loader->graph->groups.count > MAX_GROUPS) {
         sl_loader_report(loader, place, "a pipeline may have %d groups", MAX_GROUPS);
+        loader->graph->groups.count--;
         return NULL;
     }
-    sl_group *group = sl_graph_group(loader->graph, name);
-    if (!group || !sl_map_put(&loader->groups, name, strlen(name), group)) {
+    return group;
+}
+
+/* An inlined file's group may be there already, from an earlier round or from the outer file. That
+ * one keeps its settings, and *out_fresh, which takes this file's, is then a spare. */
+static sl_group *add_group(sl_loader *loader, const char *name, sl_place place,
+                           sl_group **out_fresh) {
+    sl_group *spare = sl_loader_alloc(loader, 1, sizeof *spare);
+    if (!spare || !sl_read_name(loader, place, name)) return NULL;
+    bool overruled = loader->inlined && loader->inlined->group;
+    sl_group *group = overruled ? spare : graph_group(loader, name, place);
+    if (!group) return NULL;
+    if (!sl_map_put(&loader->groups, name, strlen(name), group)) {
         sl_loader_no_memory(loader);
         return NULL;
     }
-    group->place = place;
+    *out_fresh = group->place.file ? spare : group;
+    (*out_fresh)->place = place;
     return group;
 }
 
@@ -129,7 +146,8 @@ void sl_load_groups(sl_loader *loader, sl_yaml *section) {
     loader->groups_listed = section->count > 0;
     SL_EACH_ITEM(entry, section) {
         sl_loader_about(loader, NULL, NULL);
-        sl_group *group = add_group(loader, entry->key, sl_yaml_key_place(entry));
+        sl_group *group = NULL;
+        add_group(loader, entry->key, sl_yaml_key_place(entry), &group);
         sl_loader_about(loader, "group", entry->key);
         if (group) read_settings(loader, entry, &(setting){.inner = group_settings}, group);
     }
@@ -140,10 +158,11 @@ const sl_group *sl_read_group(sl_loader *loader, const sl_yaml *value) {
     if (!name) return NULL;
     const sl_group *group = sl_map_get(&loader->groups, name, strlen(name));
     if (group) return group;
-    if (!loader->groups_listed) return add_group(loader, name, value->place);
+    if (!loader->groups_listed) return add_group(loader, name, value->place, &(sl_group *){NULL});
+    const sl_yaml *section = sl_yaml_find(loader->root, "groups");
     sl_speller speller = {.word = name};
     if (sl_loader_spelling(loader))
-        SL_EACH (listed, loader->graph->groups) sl_speller_offer(&speller, (*listed)->name);
+        SL_EACH_ITEM(listed, section) sl_speller_offer(&speller, listed->key);
     sl_loader_report(loader, value->place, "'groups' has no entry '%s'%s", name, speller.hint);
     return NULL;
 }

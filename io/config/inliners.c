@@ -1,5 +1,6 @@
 /* The operators that put a whole model's nodes in their place. */
-#include "io/config/node.h"
+#include "io/config/pipeline.h"
+#include "io/config/precompute.h"
 #include "io/onnx/import.h"
 
 enum { PATH, POOLING };
@@ -51,10 +52,12 @@ static void build_model(sl_loader *loader, sl_node_draft *draft) {
     if (draft->attr[POOLING].given) settings.pooling = poolings[draft->attr[POOLING].integer];
     sl_model_use use = {draft->attr[PATH].text, draft->name, draft->group,
                         draft->place,           inputs[0],   inputs[1]};
-    sl_model_outputs outputs;
-    if (sl_model_inline(loader->graph, &use, &settings, &outputs, loader->problems) != SL_OK ||
-        !sl_loader_allot(loader, draft->definition, outputs.count))
-        return;
+    sl_model_outputs outputs = {0};
+    sl_code code =
+        sl_can_precompute(loader, &use)
+            ? sl_precompute(loader, &use, &settings, &outputs)
+            : sl_model_inline(loader->graph, &use, &settings, &outputs, loader->problems);
+    if (code != SL_OK || !sl_loader_allot(loader, draft->definition, outputs.count)) return;
     for (size_t i = 0; i < outputs.count; i++) {
         draft->definition->outputs[i].value = outputs.items[i].value;
         sl_loader_name_port(loader, draft->definition, i, outputs.items[i].name);
@@ -84,5 +87,10 @@ const sl_inliner sl_inliners[] = {
       .inputs = no_ports,
       .attributes = model_attributes},
      build_model},
+    {{.name = "pipeline",
+      .summary = "Another pipeline file. Its ports are that file's inputs and outputs.",
+      .inputs = no_ports,
+      .attributes = sl_pipeline_attributes},
+     sl_build_pipeline},
     {{0}},
 };

@@ -66,7 +66,43 @@ static bool read_shape(sl_loader *loader, const sl_yaml *shape, const sl_map *ro
     return sound;
 }
 
-static void load_input(sl_loader *loader, sl_yaml *entry, const sl_map *row_names) {
+/* A name in the declared shape fits any size, but the same one wherever it stands. */
+static bool shape_fits(sl_loader *loader, const sl_yaml *shape, const sl_tensor *declared,
+                       const sl_tensor *given, sl_map *sizes) {
+    if (declared->rank == SL_UNKNOWN_RANK || given->rank == SL_UNKNOWN_RANK) return true;
+    bool fits = declared->rank == given->rank;
+    for (int axis = 0; fits && axis < given->rank; axis++) {
+        const char *name = symbol_of(&shape->items[axis]);
+        const sl_dim *wanted =
+            name ? sl_map_get(sizes, name, strlen(name)) : &declared->shape[axis];
+        if (wanted)
+            fits = !sl_dim_differ(loader->graph->symbols, *wanted, given->shape[axis]);
+        else if (!sl_map_put(sizes, name, strlen(name), (void *)&given->shape[axis]))
+            sl_loader_no_memory(loader);
+    }
+    return fits;
+}
+
+/* An inlined file's input is the value that its node gives it. */
+static void bind_input(sl_loader *loader, sl_definition *input, const sl_tensor *type,
+                       sl_map *sizes) {
+    const sl_yaml *entry = input->entry;
+    const sl_map *given = loader->inlined->inputs;
+    sl_value *value = given ? sl_map_get(given, entry->key, strlen(entry->key)) : NULL;
+    input->absent = given && !value;
+    if (!value) return;
+    const sl_symbols *symbols = loader->graph->symbols;
+    if (value->tensor.dtype == type->dtype &&
+        shape_fits(loader, sl_yaml_find(entry, keys[SHAPE]), type, &value->tensor, sizes))
+        input->outputs[0].value = value;
+    else
+        sl_loader_report(loader, sl_yaml_key_place(entry), "it is given %s %s; expected %s %s",
+                         sl_dtype_name(value->tensor.dtype),
+                         sl_shape_text(symbols, &value->tensor).text, sl_dtype_name(type->dtype),
+                         sl_shape_text(symbols, type).text);
+}
+
+static void load_input(sl_loader *loader, sl_yaml *entry, const sl_map *row_names, sl_map *sizes) {
     sl_definition *input = sl_loader_define(loader, "input", entry);
     if (!input || !sl_loader_allot(loader, input, 1)) return;
     sl_yaml *values[KEY_COUNT];
@@ -85,13 +121,18 @@ static void load_input(sl_loader *loader, sl_yaml *entry, const sl_map *row_name
                                "its first size has a name that means the rows; choose another");
     if (!sound) return;
     input->optional = optional;
+    if (loader->inlined) {
+        bind_input(loader, input, &type, sizes);
+        return;
+    }
     input->outputs[0].value = sl_graph_input(loader->graph, entry->key, &type, optional);
     if (!input->outputs[0].value) sl_loader_no_memory(loader);
 }
 
 void sl_load_inputs(sl_loader *loader, sl_yaml *section) {
-    sl_map row_names = {0};
+    sl_map row_names = {0}, sizes = {0};
     if (find_row_names(loader, section, &row_names))
-        SL_EACH_ITEM(entry, section) load_input(loader, entry, &row_names);
+        SL_EACH_ITEM(entry, section) load_input(loader, entry, &row_names, &sizes);
+    sl_map_deinit(&sizes);
     sl_map_deinit(&row_names);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "engine/map.h"
+#include "formats/safetensors.h"
 #include "io/config/config.h"
 #include "io/config/document.h"
 
@@ -18,17 +19,48 @@ typedef struct sl_definition {
     size_t output_count;
     sl_map ports; /* the named outputs */
     bool optional;
+    bool absent; /* an optional input of an inlined file, which its node leaves out */
     enum { SL_SETTLED, SL_WAITING, SL_VISITING } progress;
     struct sl_definition *next;
 } sl_definition;
 
+/* What a file shares with all that it inlines. A zeroed one is empty. */
 typedef struct {
+    sl_region region;
+    size_t cost;            /* of the inlined files so far, as pipeline.c counts it */
+    bool exhausted;         /* a limit on that was reported */
+    sl_map constants;       /* those that came from files */
+    sl_map unreadable;      /* files whose problem is reported */
+    sl_safetensors weights; /* the last that was read */
+    json_t *json;           /* likewise */
+    const char *json_path;
+} sl_assembly;
+
+typedef struct sl_loader sl_loader;
+
+/* How a file is inlined. */
+typedef struct {
+    sl_loader *outer;
+    sl_yaml *arguments;    /* a map of values for its parameters, or NULL */
+    int64_t round;         /* from 0; -1 without `repeat` */
+    const char *prefix;    /* of its names in the graph */
+    const sl_group *group; /* that all its nodes join, or NULL */
+    const sl_map *inputs;  /* from names to values; NULL if they could not be read */
+} sl_inlining;
+
+struct sl_loader {
     const sl_config_settings *settings;
     sl_problems *problems;
     const char *path;
-    sl_region region; /* ends with the loader */
-    sl_yaml *root;
     sl_graph *graph;
+    sl_assembly *assembly;
+    const sl_inlining *inlined; /* NULL for the outermost file, which owns the two above */
+    const char *group_prefix;   /* as the names' prefix, but the same in every round; or NULL */
+
+    sl_region region; /* ends with the loader */
+    sl_yaml_scope scope;
+    sl_yaml *root;
+    sl_definition results; /* its `outputs` */
 
     sl_map names;
     sl_definition *newest;
@@ -37,11 +69,15 @@ typedef struct {
     bool groups_listed; /* the file has a `groups` section, which then names them all */
 
     const char *subject_kind, *subject; /* what messages are about, or NULL */
-} sl_loader;
+};
 
 /* config.c. Builds loader->graph, which the caller may take; false if there are problems. */
 bool sl_loader_init(sl_loader *loader, const char *path, const sl_config_settings *settings,
                     sl_problems *problems);
+/* The two steps of that, for a loader whose first fields are set: from the file to loader->root,
+ * and from there to nodes. */
+bool sl_loader_read(sl_loader *loader);
+void sl_loader_build(sl_loader *loader);
 void sl_loader_deinit(sl_loader *loader);
 
 /* fields.c: messages, and typed reading of the tree. */
@@ -61,6 +97,9 @@ int sl_loader_unknown(sl_loader *loader, sl_place place, const char *what, const
 /* Zeroed memory that ends with the loader. */
 void *sl_loader_alloc(sl_loader *loader, size_t count, size_t size);
 
+/* The keys of a map; none for NULL or any other value. NULL without memory. */
+const char **sl_loader_keys(sl_loader *loader, const sl_yaml *map, size_t *out_count);
+
 /* A map; a null counts as an empty one. */
 bool sl_read_map(sl_loader *loader, const sl_yaml *value);
 /* Sets out_values[i] to the entry of keys[i], or NULL; false if the map has any other. A key that
@@ -72,6 +111,8 @@ bool sl_read_required(sl_loader *loader, const sl_yaml *map, const sl_yaml *valu
 const char *sl_read_text(sl_loader *loader, const sl_yaml *value);
 /* Checks text that names something. */
 bool sl_read_name(sl_loader *loader, sl_place place, const char *name);
+/* Whether a path means the same in any folder. */
+bool sl_config_is_anchored(const char *path);
 /* A file's name, joined to the config's folder. It lives as long as the graph. */
 const char *sl_read_path(sl_loader *loader, sl_yaml *value);
 bool sl_read_integer(sl_loader *loader, const sl_yaml *value, int64_t least, int64_t most,
@@ -86,13 +127,28 @@ sl_dtype sl_spelt_dtype(const char *text);
 
 /* names.c */
 sl_definition *sl_loader_define(sl_loader *loader, const char *kind, sl_yaml *entry);
+/* What the graph calls something that this file names. It ends with the loader. */
+const char *sl_loader_qualify(sl_loader *loader, const char *name);
 /* Gives a definition `count` outputs, for the caller to fill. */
 bool sl_loader_allot(sl_loader *loader, sl_definition *definition, size_t count);
 bool sl_loader_name_port(sl_loader *loader, sl_definition *node, size_t index, const char *name);
 /* What NAME or NAME.PORT refers to, or NULL. It reports nothing. *out_port may become NULL. */
 sl_definition *sl_loader_find(const sl_loader *loader, const char *text, const char **out_port);
+/* Whether a reference names an input that an inlined file's node leaves out. */
+bool sl_loader_is_absent(const sl_loader *loader, const sl_yaml *reference);
 /* The value that a reference names. Only if may_be_absent can that be an optional input. */
 sl_value *sl_read_reference(sl_loader *loader, const sl_yaml *reference, bool may_be_absent);
+
+/* assembly.c: the files that constants and parameters come from. What these give lasts until their
+ * next call. `place` is where a problem is reported, once for each file. */
+const sl_safetensors *sl_loader_weights(sl_loader *loader, const char *path, sl_place place);
+const json_t *sl_loader_json(sl_loader *loader, const char *path, sl_place place);
+void sl_assembly_destroy(sl_assembly *assembly);
+
+/* parameters.c */
+void sl_declare_parameter(sl_yaml_scope *scope, sl_yaml *entry);
+/* Whether an inlined file has a parameter for each value that it is given. */
+bool sl_check_arguments(sl_loader *loader);
 
 /* The sections, each in the file of its name. */
 void sl_load_inputs(sl_loader *loader, sl_yaml *section);

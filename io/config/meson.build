@@ -1,4 +1,6 @@
 sources += files(
+  'assembly.c',
+  'builtin.c',
   'config.c',
   'constants.c',
   'document.c',
@@ -11,6 +13,9 @@ sources += files(
   'node.c',
   'nodes.c',
   'operands.c',
+  'parameters.c',
+  'pipeline.c',
+  'precompute.c',
   'variables.c',
   'write.c',
 )

@@ -25,6 +25,12 @@ sl_definition *sl_loader_define(sl_loader *loader, const char *kind, sl_yaml *en
     return NULL;
 }
 
+const char *sl_loader_qualify(sl_loader *loader, const char *name) {
+    if (!loader->inlined) return name;
+    const char *whole = sl_region_format(&loader->region, "%s%s", loader->inlined->prefix, name);
+    return whole || sl_loader_no_memory(loader) ? whole : name;
+}
+
 bool sl_loader_allot(sl_loader *loader, sl_definition *definition, size_t count) {
     definition->outputs = sl_loader_alloc(loader, count, sizeof *definition->outputs);
     definition->output_count = definition->outputs ? count : 0;
@@ -47,6 +53,13 @@ sl_definition *sl_loader_find(const sl_loader *loader, const char *text, const c
         *out_port = text + size + 1;
     }
     return found;
+}
+
+bool sl_loader_is_absent(const sl_loader *loader, const sl_yaml *reference) {
+    const char *port;
+    const sl_definition *source =
+        reference->kind == SL_YAML_SCALAR ? sl_loader_find(loader, reference->text, &port) : NULL;
+    return source && source->absent;
 }
 
 static void report_unknown_name(sl_loader *loader, const sl_yaml *reference) {

@@ -52,6 +52,7 @@ static void read_common_keys(sl_loader *loader, sl_node_draft *draft, sl_yaml *c
         draft->sound = sl_loader_fail(loader, sl_yaml_key_place(values[INPUT]),
                                       "give either 'input' or 'inputs'");
     if (values[GROUP]) draft->group = sl_read_group(loader, values[GROUP]);
+    if (loader->inlined && loader->inlined->group) draft->group = loader->inlined->group;
 }
 
 /* A node's keys are the common ones, its operator's attributes, and then its parameters. */
@@ -111,6 +112,7 @@ static bool read_attribute(sl_loader *loader, const sl_attribute *attribute, sl_
     case SL_ATTR_REAL: return sl_read_real(loader, value, &attr->real);
     case SL_ATTR_INTEGERS: return read_integers(loader, value, attr);
     case SL_ATTR_TENSOR: return read_tensor(loader, attribute->name, value, attr);
+    case SL_ATTR_MAP: return sl_read_map(loader, value);
     case SL_ATTR_PATH: return (attr->text = sl_read_path(loader, value)) != NULL;
     case SL_ATTR_TEXT:
         if (!sl_read_text(loader, value)) return false;
@@ -183,7 +185,8 @@ void sl_build_node(sl_loader *loader, sl_definition *node) {
     const sl_yaml *entry = node->entry;
     sl_loader_about(loader, node->kind, entry->key);
     if (!sl_read_map(loader, entry)) return;
-    sl_node_draft draft = {node, entry->key, sl_yaml_key_place(entry), read_op(loader, entry)};
+    sl_node_draft draft = {node, sl_loader_qualify(loader, entry->key), sl_yaml_key_place(entry),
+                           read_op(loader, entry)};
     if (!draft.op) {
         check_common_keys(loader, entry);
     } else if (sort_keys(loader, &draft) && read_attributes(loader, &draft)) {

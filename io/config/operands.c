@@ -99,6 +99,7 @@ sl_value **sl_read_operands(sl_loader *loader, const sl_node_draft *draft, const
         const sl_port *port = &ports[SL_MIN(i, b.port_count - 1)];
         bool optional = port->flags & SL_PORT_OPTIONAL;
         if (b.given[i] && b.given[i]->kind == SL_YAML_NULL) b.given[i] = NULL;
+        if (b.given[i] && optional && sl_loader_is_absent(loader, b.given[i])) b.given[i] = NULL;
         if (ports == draft->op->inputs && i < b.port_count && draft->shorthands[i])
             values[i] = read_shorthand(loader, draft, &b, i, values);
         else if (b.given[i])

@@ -66,7 +66,7 @@ static void end_list(writer *w) { emit(w, yaml_sequence_end_event_initialize(&w-
 
 /* Links in the last part stay, since the hub's files are links whose targets have no neighbours. */
 static const char *absolute(writer *w, const char *path) {
-    if (path[0] == '/' || strncmp(path, "hf:", 3) == 0) return path;
+    if (sl_config_is_anchored(path)) return path;
     const char *slash = strrchr(path, '/'), *last = slash ? slash + 1 : path;
     const char *folder = sl_region_format(&w->region, "./%.*s", (int)(last - path), path);
     char resolved[PATH_MAX];
@@ -132,7 +132,8 @@ sl_code sl_config_write(const char *path, const sl_config_settings *settings, FI
         begin_file(&w, loader.graph->name, out);
         w.pooling = settings->model.pooling;
         SL_EACH_ITEM(entry, loader.root) {
-            if (strcmp(entry->key, "version") != 0 && strcmp(entry->key, "name") != 0)
+            if (strcmp(entry->key, "version") != 0 && strcmp(entry->key, "name") != 0 &&
+                strcmp(entry->key, "parameters") != 0)
                 tree(&w, entry);
         }
         code = end_file(&w, problems);

@@ -16,6 +16,7 @@ enum { MAX_PART_BYTES = 96, MAX_LISTING_BYTES = 16 << 20 };
 
 typedef struct {
     char org[MAX_PART_BYTES + 1], name[MAX_PART_BYTES + 1];
+    char repository[2 * MAX_PART_BYTES + 2]; /* ORG/NAME */
     const char *revision;
     bool progress;
     sl_hub_cache cache;
@@ -41,6 +42,7 @@ static sl_code parse_model(fetch *f, const char *text, sl_status *st) {
                  (!*text || (*text == '@' && sl_hub_name_safe(text + 1)));
     if (!valid)
         return sl_fail(st, SL_INVALID_INPUT, "expected hf:ORG/NAME or hf:ORG/NAME@REVISION");
+    snprintf(f->repository, sizeof f->repository, "%s/%s", f->org, f->name);
     f->revision = *text ? text + 1 : "main";
     return SL_OK;
 }
@@ -65,7 +67,7 @@ static sl_code provide_cached(void *context, const char *file, bool *out_present
 static sl_code from_cache(fetch *f, sl_status *st) {
     if (!sl_hub_cache_resolve(&f->cache, f->revision))
         return sl_fail(st, SL_NOT_FOUND, "the model is not in the cache");
-    return sl_hub_gather(&f->cache, provide_cached, f, st);
+    return sl_hub_gather(&f->cache, f->repository, provide_cached, f, st);
 }
 
 static sl_code collect_listing(void *context, const char *data, size_t size, sl_status *st) {
@@ -110,11 +112,9 @@ static sl_code provide_online(void *context, const char *file, bool *out_present
 }
 
 static sl_code from_hub(fetch *f, sl_status *st) {
-    char repository[2 * MAX_PART_BYTES + 2];
-    snprintf(repository, sizeof repository, "%s/%s", f->org, f->name);
-    sl_code code = sl_hub_client_create(repository, &f->client, st);
+    sl_code code = sl_hub_client_create(f->repository, &f->client, st);
     if (code == SL_OK) code = read_listing(f, st);
-    if (code == SL_OK) code = sl_hub_gather(&f->cache, provide_online, f, st);
+    if (code == SL_OK) code = sl_hub_gather(&f->cache, f->repository, provide_online, f, st);
     /* Last, so that an update that fails leaves the revision on the commit that worked. */
     if (code == SL_OK) code = sl_hub_cache_remember(&f->cache, f->revision, st);
     sl_hub_client_destroy(f->client);

@@ -4,13 +4,17 @@
 #include <string.h>
 
 #include "engine/map.h"
+#include "formats/json.h"
 #include "formats/onnx/file.h"
+#include "io/builtin/families.h"
 
 typedef struct {
     const sl_hub_cache *cache;
+    const char *repository;
     sl_hub_provide *provide;
     void *context;
     sl_status *st;
+    json_t *config;
     const char *model_folder; /* empty, or ends in a slash */
     sl_map locations;         /* of the weights that were asked for already */
 } gathering;
@@ -48,10 +52,18 @@ static void find_pooling(const gathering *g, sl_hub_path *out_path) {
     json_decref(modules);
 }
 
+static sl_code advise_export(const gathering *g, const char *lack) {
+    return sl_fail(
+        g->st, SL_NOT_FOUND,
+        "the repository has no %s; make a folder with: optimum-cli export onnx --task %s "
+        "--model %s FOLDER",
+        lack, sl_export_task(g->config), g->repository);
+}
+
 static sl_code gather_settings(const gathering *g) {
     bool present;
-    SL_TRY(required(g, "config.json"));
-    SL_TRY(required(g, "tokenizer.json"));
+    SL_TRY(optional(g, "tokenizer.json", &present));
+    if (!present) return advise_export(g, "tokenizer.json");
     SL_TRY(optional(g, "tokenizer_config.json", &present));
     SL_TRY(optional(g, "sentence_bert_config.json", &present));
     SL_TRY(optional(g, "modules.json", &present));
@@ -106,19 +118,39 @@ static sl_code gather_weights(gathering *g, const char *model) {
     return code;
 }
 
-sl_code sl_hub_gather(const sl_hub_cache *cache, sl_hub_provide *provide, void *context,
-                      sl_status *st) {
+/* No weights are fetched that nothing could run. */
+static sl_code gather_checkpoint(const gathering *g) {
+    bool present = false;
+    if (sl_family_of(g->config)) SL_TRY(optional(g, "model.safetensors", &present));
+    if (present) return SL_OK;
+    sl_text lack = {"model.onnx or onnx/model.onnx, "};
+    if (sl_family_of(g->config))
+        sl_text_append(&lack, "nor a model.safetensors");
+    else
+        sl_text_append(&lack, "and the model type '%.40s' is not built in",
+                       sl_json_text(g->config, "model_type", ""));
+    return advise_export(g, lack.text);
+}
+
+static sl_code gather_model(gathering *g) {
     static const char *const folders[] = {"", "onnx/"};
-    gathering g = {cache, provide, context, st};
-    SL_TRY(gather_settings(&g));
     for (size_t i = 0; i < SL_COUNT_OF(folders); i++) {
-        g.model_folder = folders[i];
+        g->model_folder = folders[i];
         sl_hub_path model = sl_hub_path_of("%smodel.onnx", folders[i]);
         bool present;
-        SL_TRY(optional(&g, model.text, &present));
-        if (present) return gather_weights(&g, model.text);
+        SL_TRY(optional(g, model.text, &present));
+        if (present) return gather_weights(g, model.text);
     }
-    return sl_fail(st, SL_NOT_FOUND,
-                   "the repository has no model.onnx or onnx/model.onnx; use one that holds an "
-                   "ONNX export, or make a folder with: optimum-cli export onnx");
+    return gather_checkpoint(g);
+}
+
+sl_code sl_hub_gather(const sl_hub_cache *cache, const char *repository, sl_hub_provide *provide,
+                      void *context, sl_status *st) {
+    gathering g = {cache, repository, provide, context, st};
+    SL_TRY(required(&g, "config.json"));
+    SL_TRY(sl_json_read(sl_hub_cache_file(cache, "config.json").text, &g.config, st));
+    sl_code code = gather_settings(&g);
+    if (code == SL_OK) code = gather_model(&g);
+    json_decref(g.config);
+    return code;
 }

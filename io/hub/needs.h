@@ -7,5 +7,5 @@
 typedef sl_code sl_hub_provide(void *context, const char *file, bool *out_present, sl_status *st);
 
 /* Asks for each file in turn, since some name others. Fails if a required one is absent. */
-sl_code sl_hub_gather(const sl_hub_cache *cache, sl_hub_provide *provide, void *context,
-                      sl_status *st);
+sl_code sl_hub_gather(const sl_hub_cache *cache, const char *repository, sl_hub_provide *provide,
+                      void *context, sl_status *st);

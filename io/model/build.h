@@ -37,6 +37,9 @@ sl_value *sl_model_cast(const sl_model_build *build, sl_value *value, const char
 /* The value for one of the ONNX model's inputs, from the tokenizer; NULL after reporting. */
 sl_value *sl_model_feed(const sl_model_build *build, const sl_onnx_input *input);
 
+/* checkpoint.c: appends the model of a folder that has no ONNX file, and gives its output. */
+sl_code sl_model_add_checkpoint(const sl_model_build *build, sl_terminal *out_result);
+
 /* The index of the ONNX model's output of that name, or -1. */
 int sl_model_find_output(const sl_model_build *build, const char *name);
 /* The width of the hidden states as config.json states it, or -1. */

@@ -93,8 +93,8 @@ static sl_code add_head(const sl_model_build *build, sl_model_outputs *out_outpu
         kind, names);
 }
 
-static void mark_padding(const sl_model_build *build, const sl_onnx *model) {
-    if (sl_onnx_find_input(model, "attention_mask") < 0) {
+static void mark_padding(const sl_model_build *build, bool masked) {
+    if (!masked) {
         sl_log(SL_LOG_WARNING,
                "%s takes no attention_mask, so padding a text to the length of others may change "
                "its answer",
@@ -104,15 +104,28 @@ static void mark_padding(const sl_model_build *build, const sl_onnx *model) {
     for (sl_node *node = build->tokenize; node; node = node->next) node->ignores_padding = true;
 }
 
+/* The heads see it as they would see an export with that one output. */
+static sl_code add_checkpoint(const sl_model_build *build, sl_model_outputs *out_outputs) {
+    sl_terminal result;
+    SL_TRY(sl_model_add_checkpoint(build, &result));
+    sl_model_build headed = *build;
+    headed.ports = &(sl_onnx_ports){.outputs = &result.name, .output_count = 1};
+    headed.results = &result.value;
+    SL_TRY(add_head(&headed, out_outputs));
+    mark_padding(build, true);
+    return SL_OK;
+}
+
 static sl_code add_model(sl_model_build *build, sl_model_outputs *out_outputs) {
     SL_TRY(locate(build));
     SL_TRY(sl_folder_read_layout(&build->folder, &build->layout));
     SL_TRY(add_tokenizer(build));
+    if (!build->layout.onnx) return add_checkpoint(build, out_outputs);
     sl_onnx *model = sl_onnx_open(build->layout.onnx, build->use->place, build->folder.problems);
     if (!model) return SL_INVALID_INPUT;
     sl_code code = add_onnx(build, model);
     if (code == SL_OK) code = add_head(build, out_outputs);
-    if (code == SL_OK) mark_padding(build, model);
+    if (code == SL_OK) mark_padding(build, sl_onnx_find_input(model, "attention_mask") >= 0);
     sl_onnx_close(model);
     return code;
 }

@@ -2,12 +2,7 @@
 #pragma once
 
 #include "engine/graph.h"
-
-/* Zeroed settings are the defaults. */
-typedef struct {
-    const char *pooling; /* "mean" or "cls"; NULL leaves it to the folder */
-    bool progress;       /* show downloads on standard error */
-} sl_model_settings;
+#include "engine/map.h"
 
 /* One use of a model folder inside a graph. */
 typedef struct {
@@ -18,6 +13,23 @@ typedef struct {
     sl_value *text;        /* string [rows] */
     sl_value *text_pair;   /* likewise, or NULL */
 } sl_model_use;
+
+/* A built-in pipeline file in the place of a folder's ONNX model. */
+typedef struct {
+    const char *path, *folder;
+    const sl_model_use *model;
+    const sl_map *inputs; /* from names to values */
+} sl_builtin_use;
+
+/* Appends that file's nodes, and gives its first output, whose name lives as long as the graph. */
+typedef sl_code sl_builtin_inliner(sl_graph *graph, const sl_builtin_use *use,
+                                   sl_terminal *out_result, sl_problems *problems);
+
+typedef struct {
+    const char *pooling;                /* "mean" or "cls"; NULL leaves it to the folder */
+    bool progress;                      /* show downloads on standard error */
+    sl_builtin_inliner *inline_builtin; /* the config loader's, which in turn depends on this one */
+} sl_model_settings;
 
 enum { SL_MODEL_MAX_OUTPUTS = 5 };
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "engine/log.h"
+#include "engine/units.h"
 
 enum { USUAL_MAX_TOKENS = 512 };
 
@@ -39,27 +40,35 @@ static sl_code find_tokenizer(const sl_folder *folder, const char **out_path) {
         "transformers' AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)");
 }
 
-bool sl_config_is_for(const json_t *config, const char *task) {
-    const json_t *first = json_array_get(json_object_get(config, "architectures"), 0);
-    return json_is_string(first) && strstr(json_string_value(first), task);
+sl_code sl_folder_advise_export(const sl_folder *folder, const json_t *config, const char *why) {
+    return sl_folder_problem(folder,
+                             "%s; export one with: optimum-cli export onnx --task %s --model '%s' "
+                             "'%s/onnx'",
+                             why, sl_export_task(config), folder->path, folder->path);
 }
 
-static sl_code find_onnx(const sl_folder *folder, const json_t *config, const char **out_path) {
+static sl_code find_model(const sl_folder *folder, const json_t *config, sl_folder_layout *layout) {
     static const char *const others[] = {"model.safetensors", "model.safetensors.index.json",
                                          "pytorch_model.bin", NULL};
-    SL_TRY(
-        find_file(folder, (const char *const[]){"model.onnx", "onnx/model.onnx", NULL}, out_path));
-    if (*out_path) return SL_OK;
+    SL_TRY(find_file(folder, (const char *const[]){"model.onnx", "onnx/model.onnx", NULL},
+                     &layout->onnx));
+    if (layout->onnx) return SL_OK;
     const char *other;
     SL_TRY(find_file(folder, others, &other));
-    if (!other) return sl_folder_problem(folder, "%s is missing", "model.onnx or onnx/model.onnx");
-    bool classifies = sl_config_is_for(config, "ForSequenceClassification");
-    return sl_folder_problem(folder,
-                             "there is a %s but no model.onnx or onnx/model.onnx; export one with: "
-                             "optimum-cli export onnx --task %s --model '%s' '%s/onnx'",
-                             strrchr(other, '/') + 1,
-                             classifies ? "text-classification" : "feature-extraction",
-                             folder->path, folder->path);
+    if (!other)
+        return sl_folder_problem(folder, "%s is missing%s", "model.onnx or onnx/model.onnx",
+                                 sl_family_of(config) ? ", and so is model.safetensors" : "");
+    const char *name = strrchr(other, '/') + 1;
+    const bool readable = strcmp(name, others[0]) == 0;
+    if (readable) layout->checkpoint = other;
+    /* Without config.json, which is reported, nothing says whether it needs an export. */
+    if (readable && (!config || sl_family_of(config))) return SL_OK;
+    sl_text why = {""};
+    sl_text_append(&why, "there is a %s but no model.onnx or onnx/model.onnx", name);
+    if (readable)
+        sl_text_append(&why, ", and the model type '%.40s' is not built in",
+                       sl_json_text(config, "model_type", ""));
+    return sl_folder_advise_export(folder, config, why.text);
 }
 
 /* These families number positions from one past the padding token's id. */
@@ -93,7 +102,7 @@ static int64_t max_tokens(const sl_folder *folder, const json_t *config,
 }
 
 sl_code sl_folder_read_layout(const sl_folder *folder, sl_folder_layout *out_layout) {
-    out_layout->config = NULL;
+    *out_layout = (sl_folder_layout){0};
     struct stat info;
     if (stat(folder->path, &info) != 0)
         return sl_folder_problem(folder, "cannot open the model folder: %s", strerror(errno));
@@ -103,7 +112,7 @@ sl_code sl_folder_read_layout(const sl_folder *folder, sl_folder_layout *out_lay
     json_t *config, *tokenizer_config, *sentence_config;
     bool failed = find_tokenizer(folder, &out_layout->tokenizer) != SL_OK;
     failed |= sl_folder_read_json(folder, "config.json", true, &config) != SL_OK;
-    failed |= find_onnx(folder, config, &out_layout->onnx) != SL_OK;
+    failed |= find_model(folder, config, out_layout) != SL_OK;
     failed |=
         sl_folder_read_json(folder, "tokenizer_config.json", false, &tokenizer_config) != SL_OK;
     failed |=

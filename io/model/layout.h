@@ -4,6 +4,7 @@
 #include "engine/problems.h"
 #include "engine/region.h"
 #include "formats/json.h"
+#include "io/builtin/families.h"
 
 /* A folder being read, and where its problems go. */
 typedef struct {
@@ -14,7 +15,8 @@ typedef struct {
 } sl_folder;
 
 typedef struct {
-    const char *tokenizer, *onnx; /* paths */
+    const char *tokenizer;
+    const char *onnx, *checkpoint; /* the path of one of them */
     int64_t max_tokens;
     int64_t first_position; /* the position id of a text's first token */
     bool lowercase;
@@ -30,8 +32,8 @@ sl_code sl_folder_read_layout(const sl_folder *folder, sl_folder_layout *out_lay
 sl_code sl_folder_read_json(const sl_folder *folder, const char *name, bool required,
                             json_t **out_json);
 
-/* Whether the class that config.json names has `task`, such as "ForMaskedLM", in its name. */
-bool sl_config_is_for(const json_t *config, const char *task);
+/* Adds the problem that the folder needs an ONNX export, after `why`, with the command. */
+sl_code sl_folder_advise_export(const sl_folder *folder, const json_t *config, const char *why);
 
 /* Adds the problem "FOLDER: message" and returns SL_INVALID_INPUT. */
 #define sl_folder_problem(folder, format, ...)                                                     \

@@ -108,5 +108,5 @@ def test_labels_that_do_not_fit_are_refused(tmp_path: Path, id2label: Any) -> No
 
 def test_the_advised_export_keeps_the_head(tmp_path: Path) -> None:
     folder = classifier(tmp_path, THREE)
-    (folder / "onnx" / "model.onnx").rename(folder / "model.safetensors")
+    (folder / "onnx" / "model.onnx").rename(folder / "pytorch_model.bin")
     assert "--task text-classification" in sluice("check", folder).stderr

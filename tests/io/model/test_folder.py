@@ -202,7 +202,7 @@ def refusal(target: Path, *flags: str) -> str:
     [
         ({"tokenizer.json": '{"model": '}, "tokenizer.json is not valid JSON: line 1"),
         ({"config.json": ""}, "config.json is not valid JSON"),
-        ({"onnx/model.onnx": None, "model.safetensors": ""}, "optimum-cli export onnx"),
+        ({"onnx/model.onnx": None, "pytorch_model.bin": ""}, "optimum-cli export onnx"),
         ({"modules.json": {}}, "modules.json must hold a list"),
         ({"modules.json": modules("Transformer", "Dense")}, "models.Dense' is not supported"),
         ({"modules.json": modules("Normalize", "Pooling")}, "not supported in that place"),
