@@ -3,4 +3,4 @@ sources += files('gemm.c', 'gemm_dnnl.c', 'gemm_kernels.c', 'gemm_own.c', 'onedn
 sources += files('gemm_tuning.c')
 sources += files('narrow.c', 'narrow_kernels.c')
 dot_sources += files('narrow_simd.c')
-simd_sources += files('gemm_kernels_simd.c')
+simd_sources += files('attention_simd.c', 'gemm_kernels_simd.c')

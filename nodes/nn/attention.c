@@ -61,6 +61,7 @@ static int map_axis(const sl_call *call, int input, int axis) {
 
 typedef struct {
     const sl_call *call;
+    const sl_attention_kernels *kernels;
     sl_attention_head first; /* of row 0 */
     int64_t heads, bias_strides[4];
 } job;
@@ -95,7 +96,7 @@ static void run_heads(void *context, int64_t first, int64_t end, int thread) {
     for (int64_t item = first; item < end; item++) {
         sl_attention_head head = head_at(j, item / j->heads, item % j->heads);
         if (head.keys > 0) {
-            sl_attention_run(&head, scratch);
+            j->kernels->run(&head, scratch);
             continue;
         }
         for (int64_t i = 0; i < head.queries * head.depth; i++)
@@ -107,11 +108,9 @@ static sl_code run(sl_call *call) {
     const sl_tensor *q = call->in[Q], *k = keys_of(call), *out = call->out[0];
     const int64_t width = out->shape[2], heads = call->attr[SL_ATTENTION_HEADS].integer;
     const float *all = q->data;
-    job j = {call, .heads = heads};
+    job j = {call, sl_variant_best(sl_attention_variants), .heads = heads};
     if (call->in[BIAS]) sl_broadcast_strides(call->in[BIAS], 4, j.bias_strides);
     j.first = (sl_attention_head){
-        .gemm = sl_gemm_best_kernels(),
-        .softmax = sl_variant_best(sl_softmax_variants),
         .queries = q->shape[1],
         .keys = k->shape[1],
         .depth = width / heads,
