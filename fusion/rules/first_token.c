@@ -37,9 +37,7 @@ static sl_code rewrite(sl_match *m) {
         node->in[i] = first->out[0];
     }
     if (node && is_layer(old)) node->attr[SL_ATTENTION_FIRST_ONLY].integer = true;
-    SL_TRY(sl_graph_insert_twin(m->graph, node, old, m->root, m->st));
-    m->made = node;
-    return sl_match_bypass(m, node->out[0]);
+    return sl_match_replace(m, node);
 }
 
 const sl_rule sl_rule_first_token = {

@@ -108,14 +108,14 @@ static void mark_feeds(const encoder *e) {
 
 /* At the first layer of a mask. */
 static bool pattern(sl_match *m) {
-    const sl_value *mask = mask_of(m->root);
+    const sl_value *mask = m->value[0] = mask_of(m->root);
     for (const sl_node *before = m->root->previous; mask && before; before = before->previous)
         if (mask_of(before) == mask) return false;
     return mask != NULL;
 }
 
 static encoder encoder_of(sl_match *m) {
-    return (encoder){m, mask_of(m->root), m->notes, (int)m->graph->values.count};
+    return (encoder){m, m->value[0], m->notes, (int)m->graph->values.count};
 }
 
 static const char *guard(sl_match *m) {
@@ -152,11 +152,12 @@ static sl_code rebuild(const encoder *e, const sl_node *old, sl_node *before) {
     bool layer = is_layer(e, old);
     sl_node *node = sl_node_create_twin(e->m->graph, old, layer ? &sl_op_packed_attention : old->op,
                                         old->in, old->in_count);
-    for (int i = 0; node && i < old->in_count; i++) {
+    if (!node) return sl_no_memory(e->m->st);
+    for (int i = 0; i < old->in_count; i++) {
         int axes = token_axes(e, old, i);
         if (axes) SL_TRY(get_packed(e, old->in[i], axes, before, &node->in[i]));
     }
-    if (node && layer) node->in[SL_ATTENTION_OFFSETS] = e->kept->out[SL_KEPT_OFFSETS];
+    if (layer) node->in[SL_ATTENTION_OFFSETS] = e->kept->out[SL_KEPT_OFFSETS];
     SL_TRY(sl_graph_insert_twin(e->m->graph, node, old, before, e->m->st));
     note_on(e, old->out[0])->packed[2] = node->out[0];
     return SL_OK;

@@ -59,10 +59,9 @@ static void sound_rules_pass_in_silence(void **state) {
 
 static void a_faulty_rule_is_named_and_left_out(void **state) {
     (void)state;
-    assert_string_equal(
-        plan_with((const sl_rule *[]){&drops_neg, &sound, NULL}).text,
-        "neg exp less drops_neg sluice: warning: self-check of 'g': with fusion, output 'y' differs; "
-        "running without the rule drops_neg\n");
+    assert_string_equal(plan_with((const sl_rule *[]){&drops_neg, &sound, NULL}).text,
+                        "neg exp less drops_neg sluice: warning: self-check of 'g': with fusion, "
+                        "output 'y' differs; running without the rule drops_neg\n");
 }
 
 static void two_faulty_rules_end_fusion(void **state) {
