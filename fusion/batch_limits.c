@@ -2,9 +2,9 @@
 #include "nodes/nn/matmul.h"
 
 enum {
-    /* Enough tokens to spread the reading of the weights, and few enough to stay in the L2 cache.
-     */
-    TOKENS = 512,
+    /* As many as a product takes in one block of rows. More would read the weights no less often,
+     * and push the activations out of the L2 cache. */
+    TOKENS = 288,
     TEXTS = 128,
     PARTS = 512, /* in a queue: also the choice from which texts of one length are found */
     FEWEST_ROWS = 16,
