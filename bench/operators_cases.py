@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -39,19 +39,28 @@ class Case:
     nodes: Sequence[onnx.NodeProto]  # the last one gives the outputs
     target: float | None = None  # times as fast as ONNX Runtime
     fill: Fill = normal
+    weights: dict[str, Shape] = field(default_factory=dict)
+    ids: int = 0  # if not 0, the inputs are int64 and below this
 
     def write(self, folder: Path) -> tuple[Path, Arrays]:
         """The model's path, and a request."""
-        inputs = [
-            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+        random = np.random.default_rng(0)
+        request = {
+            name: random.integers(self.ids, size=shape) if self.ids else self.fill(random, shape)
             for name, shape in self.inputs.items()
+        }
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in request.items()
+        ]
+        weights = [
+            numpy_helper.from_array(normal(random, shape), name)
+            for name, shape in self.weights.items()
         ]
         outputs = [helper.make_empty_tensor_value_info(name) for name in self.nodes[-1].output]
-        graph = helper.make_graph(self.nodes, "case", inputs, outputs)
+        graph = helper.make_graph(self.nodes, "case", inputs, outputs, weights)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
         onnx.save(model, folder / "case.onnx")
-        random = np.random.default_rng(0)
-        request = {name: self.fill(random, shape) for name, shape in self.inputs.items()}
         return folder / "case.onnx", request
 
 
@@ -81,9 +90,12 @@ def node(op: str, inputs: str, outputs: str, **attributes: Any) -> onnx.NodeProt
     return helper.make_node(op, inputs.split(), outputs.split(), **attributes)
 
 
+def constant(name: str, value: NDArray[Any]) -> onnx.NodeProto:
+    return node("Constant", "", name, value=numpy_helper.from_array(value))
+
+
 def best(k: int, among: str) -> list[onnx.NodeProto]:
-    count = node("Constant", "", "k", value=numpy_helper.from_array(np.array([k], np.int64)))
-    return [count, node("TopK", f"{among} k", "values indices")]
+    return [constant("k", np.array([k], np.int64)), node("TopK", f"{among} k", "values indices")]
 
 
 def softmax(shape: Shape) -> Case:
@@ -99,6 +111,8 @@ def top_k(shape: Shape, k: int, fill: Fill) -> Case:
 
 LOGITS = (128, 30522)
 HEADS = (32, 128, 12, 32)
+HIDDEN = (1024, 384)
+NORM: dict[str, Shape] = {"gain": HIDDEN[1:], "bias": HIDDEN[1:]}
 CASES: list[Case | Pipeline] = [
     softmax((1536, 128)),
     softmax(LOGITS),
@@ -134,6 +148,46 @@ CASES: list[Case | Pipeline] = [
         {"a": (1024, 1024), "b": (1024, 1024)},
         [node("Transpose", "a", "turned", perm=[1, 0]), node("Mul", "turned b", "y")],
         2,
+    ),
+    Case(
+        f"matmul, bias, scale and relu {list(HIDDEN)} by [384, 384]",
+        {"x": HIDDEN},
+        [
+            constant("half", np.array(0.5, np.float32)),
+            node("MatMul", "x w", "product"),
+            node("Add", "product bias", "biased"),
+            node("Mul", "biased half", "scaled"),
+            node("Relu", "scaled", "y"),
+        ],
+        weights={"w": (384, 384), "bias": (384,)},
+    ),
+    Case(
+        f"chain a·sigmoid(a)·b + a {list(HIDDEN)}",
+        {"a": HIDDEN, "b": HIDDEN},
+        [
+            node("Sigmoid", "a", "gate"),
+            node("Mul", "a gate", "swish"),
+            node("Mul", "swish b", "gated"),
+            node("Add", "gated a", "y"),
+        ],
+    ),
+    Case(
+        f"two lookups, add and layer_norm {list(HIDDEN)}",
+        {"word": HIDDEN[:1], "place": HIDDEN[:1]},
+        [
+            node("Gather", "words word", "a"),
+            node("Gather", "places place", "b"),
+            node("Add", "a b", "sum"),
+            node("LayerNormalization", "sum gain bias", "y"),
+        ],
+        weights={"words": (4096, 384), "places": (4096, 384), **NORM},
+        ids=4096,
+    ),
+    Case(
+        f"add then layer_norm {list(HIDDEN)}",
+        {"a": HIDDEN, "b": HIDDEN},
+        [node("Add", "a b", "sum"), node("LayerNormalization", "sum gain bias", "y")],
+        weights=NORM,
     ),
     Pipeline("recommend", "user", 64),
     Pipeline("attention", "x", 32),
