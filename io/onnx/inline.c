@@ -1,4 +1,5 @@
-/* Walks a model's nodes in order, through its functions, and adds them to a graph. */
+/* Walks a model's nodes in order, through its functions and the branches that it takes, and
+ * adds them to a graph. */
 #include <string.h>
 
 #include "engine/alloc.h"
@@ -12,14 +13,15 @@ typedef struct {
     const char *withheld; /* the operator of which it is an output that we do not give */
 } binding;
 
-/* The graph, or one call of a function. */
-typedef struct {
+/* The graph, one call of a function, or a branch within either. */
+typedef struct scope {
     const sl_onnx_body *body;
     binding *bindings; /* by slot */
     const char *prefix;
     int64_t opset;
     const sl_onnx_function *function; /* NULL for the graph */
     const sl_onnx_step *call;         /* likewise */
+    const struct scope *outer;        /* of a branch */
 } scope;
 
 typedef struct {
@@ -41,7 +43,13 @@ static const char *prefixed(walk *w, const scope *s, const char *name) {
     return sl_region_format(&w->builder.region, "%s/%s", s->prefix, name + (name[0] == '/'));
 }
 
+static const scope *owner_of(const scope *s, const char *name) {
+    while (s->outer && !sl_onnx_body_find(s->body, name)) s = s->outer;
+    return s;
+}
+
 static binding *binding_of(const scope *s, const char *name) {
+    s = owner_of(s, name);
     return &s->bindings[sl_onnx_body_find(s->body, name)->slot];
 }
 
@@ -49,11 +57,14 @@ static binding *binding_of(const scope *s, const char *name) {
 static sl_value *read_initializer(walk *w, const scope *s, const Onnx__TensorProto *proto) {
     sl_status st;
     sl_tensor tensor;
+    sl_map *read = &w->builder.constants;
+    sl_value *value = sl_map_get(read, proto, sizeof *proto);
+    if (value) return value;
     if (sl_onnx_tensor_read(&w->model->file, proto, &tensor, &st) == SL_OK) {
         const char *name = prefixed(w, s, proto->name);
-        sl_value *value = name ? sl_graph_constant(w->builder.graph, name, &tensor) : NULL;
+        value = name ? sl_graph_constant(w->builder.graph, name, &tensor) : NULL;
         sl_tensor_release(&tensor);
-        if (value) return value;
+        if (value && sl_map_put(read, proto, sizeof *proto, value)) return value;
         sl_no_memory(&st);
     }
     sl_context(&st, "initializer '%s'", proto->name);
@@ -63,6 +74,7 @@ static sl_value *read_initializer(walk *w, const scope *s, const Onnx__TensorPro
 
 /* False if the name has no value because of a problem, which is reported once. */
 static bool resolve(walk *w, const scope *s, const char *name, sl_value **out_value) {
+    s = owner_of(s, name);
     const Onnx__TensorProto *initializer = sl_onnx_body_find(s->body, name)->initializer;
     binding *b = binding_of(s, name);
     if (!b->broken && !b->value && initializer) {
@@ -152,17 +164,42 @@ static void call_function(walk *w, const sl_onnx_function *function, sl_onnx_ste
     sl_free(inner.bindings);
 }
 
-static void take_step(walk *w, const scope *s, const Onnx__NodeProto *node, sl_onnx_step *step,
-                      binding out[]) {
+/* An If becomes the nodes of one branch. The other's weights are never read. */
+static void take_branch(walk *w, const scope *s, size_t index, sl_onnx_step *step, binding out[]) {
+    bool condition = sl_onnx_condition(step);
+    if (step->st.code != SL_OK) return;
+    scope inner = *s;
+    inner.outer = s;
+    inner.body = sl_onnx_body_branch(s->body, index, condition);
+    inner.bindings = sl_calloc(inner.body->definitions.count + 1, sizeof(binding));
+    if (!inner.bindings) {
+        sl_no_memory(&step->st);
+        return;
+    }
+    walk_nodes(w, &inner);
+    for (int i = 0; i < step->out_count; i++)
+        out[i].broken =
+            !goes_on(w) || !resolve(w, &inner, inner.body->branch->output[i]->name, &out[i].value);
+    sl_free(inner.bindings);
+}
+
+static void take_step(walk *w, const scope *s, size_t index, sl_onnx_step *step, binding out[]) {
+    const Onnx__NodeProto *node = s->body->nodes[index];
     const sl_onnx_function *function = sl_onnx_callee(w->model, node);
     collect_attributes(s, node, step);
     if (function)
         call_function(w, function, step, out);
+    else if (sl_onnx_is_if(node))
+        take_branch(w, s, index, step, out);
+    else if (!sl_onnx_supported(node)) /* the survey lets those in branches pass */
+        sl_onnx_refuse(step, SL_UNSUPPORTED, "unsupported operator of domain %.60s",
+                       sl_onnx_default_domain(node->domain) ? "ai.onnx" : node->domain);
     else if (sl_onnx_translate(step) == SL_OK)
         for (int i = 0; i < step->out_count; i++) out[i].value = step->out[i];
 }
 
-static void walk_node(walk *w, const scope *s, const Onnx__NodeProto *node) {
+static void walk_node(walk *w, const scope *s, size_t index) {
+    const Onnx__NodeProto *node = s->body->nodes[index];
     sl_onnx_step step = {
         .builder = &w->builder,
         .type = sl_onnx_text(node->op_type),
@@ -179,7 +216,7 @@ static void walk_node(walk *w, const scope *s, const Onnx__NodeProto *node) {
     if (!step.name || !step.in || !step.out || !step.attributes || !out)
         sl_no_memory(&step.st);
     else if ((taken = resolve_operands(w, s, node, step.in)))
-        take_step(w, s, node, &step, out);
+        take_step(w, s, index, &step, out);
     if (step.st.code != SL_OK) {
         sl_context(&step.st, "node '%s' (%s)", step.name ? step.name : "", step.type);
         report(w, &step.st);
@@ -198,7 +235,7 @@ static void walk_node(walk *w, const scope *s, const Onnx__NodeProto *node) {
 
 static void walk_nodes(walk *w, const scope *s) {
     for (size_t i = 0; i < s->body->node_count && goes_on(w); i++)
-        walk_node(w, s, s->body->nodes[s->body->order[i]]);
+        walk_node(w, s, s->body->order[i]);
 }
 
 static bool matches(const sl_symbols *symbols, const sl_onnx_input *want, const sl_tensor *have) {

@@ -20,10 +20,6 @@ sl_code sl_onnx_report(const sl_onnx *model, const sl_status *st, sl_problems *p
     return st->code;
 }
 
-bool sl_onnx_default_domain(const char *domain) {
-    return !*sl_onnx_text(domain) || strcmp(domain, "ai.onnx") == 0;
-}
-
 sl_code sl_onnx_opset(Onnx__OperatorSetIdProto *const imports[], size_t count, int64_t *opset,
                       sl_status *st) {
     for (size_t i = 0; i < count; i++)

@@ -47,7 +47,6 @@ sl_code sl_onnx_report(const sl_onnx *model, const sl_status *st, sl_problems *p
 /* Sets *opset to the version of the default domain, if the list has one, and checks *opset. */
 sl_code sl_onnx_opset(Onnx__OperatorSetIdProto *const imports[], size_t count, int64_t *opset,
                       sl_status *st);
-bool sl_onnx_default_domain(const char *domain);
 /* The name of an input's free dimension, or NULL if it has none. */
 const char *sl_onnx_dimension_name(const sl_onnx *model, int input, int axis);
 /* The function that the node calls, or NULL. */
@@ -55,5 +54,5 @@ sl_onnx_function *sl_onnx_callee(const sl_onnx *model, const Onnx__NodeProto *no
 
 /* Walks all nodes, through functions and subgraphs, before any is built. It prepares the functions
  * that are called, checks the limits above, and reports all unsupported operators in one problem.
- */
+ * If they all stand in branches, which may never be taken, it leaves them to the inlining. */
 sl_code sl_onnx_survey(sl_onnx *model, sl_problems *problems);

@@ -14,9 +14,10 @@ typedef struct {
     sl_onnx_file *file;
     sl_graph *graph;
     const sl_onnx_site *site;
-    sl_map names;     /* of the nodes so far */
-    size_t renamed;   /* how many of them needed a suffix */
-    sl_map constants; /* by attribute, so that a function's are read once for all its calls */
+    sl_map names;   /* of the nodes so far */
+    size_t renamed; /* how many of them needed a suffix */
+    /* By attribute or initializer, so that a function's are read once for all its calls. */
+    sl_map constants;
     sl_region region;
 } sl_onnx_builder;
 
@@ -38,10 +39,13 @@ typedef struct {
     sl_status st;
 } sl_onnx_step;
 
-/* Whether an operator of the default domain can be translated. */
-bool sl_onnx_supported(const char *type);
+/* Whether a node that calls no function can be translated, or is an If. */
+bool sl_onnx_supported(const Onnx__NodeProto *node);
 /* Builds the step's nodes and fills step->out. An attribute that nothing used is an error. */
 sl_code sl_onnx_translate(sl_onnx_step *step);
+
+/* Reads the condition of an If, which must be known by now. */
+bool sl_onnx_condition(sl_onnx_step *step);
 
 /* The rest is for adaptors. */
 

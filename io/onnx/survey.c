@@ -18,6 +18,8 @@ typedef struct {
     sl_status st;
     SL_ARRAY(missing_operator *) missing;
     sl_map missing_by_name;
+    int branch_depth;   /* of the node at hand */
+    bool surely_missed; /* one of the missing operators stands outside all branches */
     double weight_bytes;
 } survey;
 
@@ -74,6 +76,7 @@ static sl_code count_missing(survey *s, const Onnx__NodeProto *node) {
             return sl_no_memory(&s->st);
     }
     missing->uses++;
+    s->surely_missed |= s->branch_depth == 0;
     return SL_OK;
 }
 
@@ -133,6 +136,16 @@ static sl_code survey_call(survey *s, sl_onnx_function *function, int level, ext
     return SL_OK;
 }
 
+static sl_code survey_subgraph(survey *s, const Onnx__GraphProto *graph, bool is_branch, int level,
+                               extent *total) {
+    total->size += (int64_t)(graph->n_initializer + graph->n_output);
+    for (size_t i = 0; i < graph->n_initializer; i++) weigh(s, graph->initializer[i]);
+    s->branch_depth += is_branch;
+    sl_code code = survey_nodes(s, graph->node, graph->n_node, level + 1, total);
+    s->branch_depth -= is_branch;
+    return code;
+}
+
 static sl_code survey_node(survey *s, const Onnx__NodeProto *node, int level, extent *total) {
     if (node->n_attribute > SL_ONNX_MAX_ATTRIBUTES)
         return sl_fail(&s->st, SL_TOO_LARGE, "node '%s' has more than %d attributes",
@@ -143,12 +156,11 @@ static sl_code survey_node(survey *s, const Onnx__NodeProto *node, int level, ex
     sl_onnx_function *function = sl_onnx_callee(s->model, node);
     if (function)
         SL_TRY(survey_call(s, function, level, total));
-    else if (!sl_onnx_default_domain(node->domain) ||
-             !sl_onnx_supported(sl_onnx_text(node->op_type)))
+    else if (!sl_onnx_supported(node))
         SL_TRY(count_missing(s, node));
     for (size_t i = 0; i < node->n_attribute; i++) {
         const Onnx__GraphProto *inner = node->attribute[i]->g;
-        if (inner) SL_TRY(survey_nodes(s, inner->node, inner->n_node, level + 1, total));
+        if (inner) SL_TRY(survey_subgraph(s, inner, sl_onnx_is_if(node), level, total));
         weigh(s, node->attribute[i]->t);
     }
     return SL_OK;
@@ -182,7 +194,7 @@ static sl_code survey_model(survey *s) {
     for (size_t i = 0; i < proto->n_functions; i++) SL_TRY(index_function(s, proto->functions[i]));
     for (size_t i = 0; i < proto->graph->n_initializer; i++) weigh(s, proto->graph->initializer[i]);
     SL_TRY(survey_nodes(s, proto->graph->node, proto->graph->n_node, 0, &(extent){0}));
-    return s->missing.count ? SL_OK : check_memory(s);
+    return s->surely_missed ? SL_OK : check_memory(s);
 }
 
 /* The list may be longer than a status can hold. */
@@ -208,7 +220,7 @@ sl_code sl_onnx_survey(sl_onnx *model, sl_problems *problems) {
     sl_code code = survey_model(&s);
     if (code != SL_OK)
         sl_onnx_report(model, &s.st, problems);
-    else if (s.missing.count)
+    else if (s.surely_missed)
         code = report_missing(&s, problems);
     sl_free(s.missing.items);
     sl_map_deinit(&s.missing_by_name);
