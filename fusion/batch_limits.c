@@ -29,6 +29,11 @@ static double row_ns(sl_graph *graph, const sl_stage *stage, const sl_node *node
     if (sl_op_multiplies(node->op) && x && x->rank > 0)
         sl_dim_evaluate(graph->symbols, sl_matmul_depth(graph->symbols, node), one_row, graph,
                         &depth);
+    const sl_tensor *filters = node->op == &sl_op_conv ? &node->in[1]->tensor : NULL;
+    if (filters && filters->rank > 0)
+        sl_dim_evaluate(graph->symbols,
+                        sl_dim_product(graph->symbols, filters->shape + 1, filters->rank - 1),
+                        one_row, graph, &depth);
     return bytes * byte_ns + bytes / sizeof(float) * (double)depth * multiply_add_ns;
 }
 

@@ -58,5 +58,5 @@ bool sl_spell_shape(const sl_graph *graph, const sl_tensor *x, const sl_tensor *
 }
 
 bool sl_node_is_glue(const sl_node *node) {
-    return node->op == &sl_op_pad || node->op == &sl_op_sizes;
+    return node->op == &sl_op_pad_ragged || node->op == &sl_op_sizes;
 }

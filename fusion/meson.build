@@ -43,6 +43,7 @@ sources += files(
 )
 sources += files(
   'rules/chain.c',
+  'rules/conv_activation.c',
   'rules/elementwise.c',
   'rules/lookup_add.c',
   'rules/sum_layer_norm.c',

@@ -12,7 +12,7 @@
 
 static bool is_tokenizers_mask(const sl_value *value) {
     const sl_node *pad = value->producer;
-    const sl_node *source = pad && pad->op == &sl_op_pad ? pad->in[0]->producer : NULL;
+    const sl_node *source = pad && pad->op == &sl_op_pad_ragged ? pad->in[0]->producer : NULL;
     return source && source->op == &sl_op_tokenize && source->out[SL_TOKENIZE_MASK] == pad->in[0];
 }
 
@@ -78,7 +78,8 @@ static void analyse_length(const sl_graph *graph, sl_stage *stage, sl_dim length
 void sl_analyse_padding(sl_plan *plan) {
     SL_EACH (stage, plan->stages) {
         SL_EACH (node, stage->span.nodes) {
-            if ((*node)->op == &sl_op_kept_tokens) stage->total = (*node)->out[SL_KEPT_PLACES]->tensor.shape[1];
+            if ((*node)->op == &sl_op_kept_tokens)
+                stage->total = (*node)->out[SL_KEPT_PLACES]->tensor.shape[1];
         }
         stage->ragged_input = -1;
         for (size_t i = stage->span.inputs.count; i-- > 0;) {

@@ -10,7 +10,7 @@ sl_code sl_fold_waiting(sl_graph *graph, bool fuses, sl_status *st);
 sl_code sl_settle_shapes(sl_graph *graph, sl_status *st);
 /* Applies the rules until none fits, and records the fusions and the near misses. */
 sl_code sl_fuse(sl_plan *plan, const sl_planner_settings *settings, sl_status *st);
-/* Puts a `pad` node wherever a ragged value meets a port that cannot take it. */
+/* Puts a `pad_ragged` node wherever a ragged value meets a port that cannot take it. */
 sl_code sl_insert_padding(sl_graph *graph, sl_status *st);
 /* Sets the precision of each product with constant weights. Warns, once in a process, of one that
  * this CPU cannot give. */

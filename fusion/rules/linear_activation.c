@@ -9,7 +9,7 @@ static const char *guard(sl_match *m) {
     return m->value[SL_LINEAR_RESIDUAL] ? "a residual is added in between" : NULL;
 }
 
-static sl_activation activation_of(const sl_node *node) {
+sl_activation sl_activation_of(const sl_node *node) {
     if (node->op == &sl_op_gelu)
         return node->attr[SL_GELU_APPROXIMATE].integer ? SL_ACTIVATION_GELU_TANH
                                                        : SL_ACTIVATION_GELU;
@@ -19,7 +19,7 @@ static sl_activation activation_of(const sl_node *node) {
 
 static sl_code rewrite(sl_match *m) {
     sl_node *node = sl_create_product(m);
-    if (node) node->attr[SL_LINEAR_ACTIVATION].integer = activation_of(m->root);
+    if (node) node->attr[SL_LINEAR_ACTIVATION].integer = sl_activation_of(m->root);
     return sl_match_replace(m, node);
 }
 

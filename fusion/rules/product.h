@@ -11,6 +11,8 @@ bool sl_take_any_product(sl_match *m, const sl_value *value);
 /* The same for one with constant weights and no flatten, transposed left operand or scale row. */
 bool sl_take_product(sl_match *m, const sl_value *value);
 bool sl_product_has_activation(const sl_match *m);
+/* What a `gelu`, `relu`, `tanh` or `sigmoid` node computes. */
+sl_activation sl_activation_of(const sl_node *node);
 /* A `linear` or `product` of m->value[], with the attributes that the product had. */
 sl_node *sl_create_product(sl_match *m);
 

@@ -20,6 +20,7 @@
     X(linear_scale)                                                                                \
     X(linear_activation)                                                                           \
     X(linear_residual)                                                                             \
+    X(conv_activation)                                                                             \
     X(unpad)                                                                                       \
     X(first_token)                                                                                 \
     X(attention_qkv)                                                                               \

@@ -65,7 +65,7 @@ static const sl_port inputs[] = {
 
 static const sl_port outputs[] = {{"y", 0, SL_PORT_T}, {0}};
 
-static const char *const activations[SL_ACTIVATION_END + 1] = {
+const char *const sl_activation_names[SL_ACTIVATION_END + 1] = {
     [SL_ACTIVATION_NONE] = "none", [SL_ACTIVATION_RELU] = "relu",
     [SL_ACTIVATION_GELU] = "gelu", [SL_ACTIVATION_GELU_TANH] = "gelu_tanh",
     [SL_ACTIVATION_TANH] = "tanh", [SL_ACTIVATION_SIGMOID] = "sigmoid",
@@ -75,7 +75,7 @@ static const sl_attribute attributes[] = {
     [SL_LINEAR_FLATTEN] = {"flatten", SL_ATTR_INTEGER, "As for matmul."},
     [SL_LINEAR_ALPHA] = {"alpha", SL_ATTR_REAL, "What the product is multiplied by.", {.real = 1}},
     [SL_LINEAR_ACTIVATION] = {"activation", SL_ATTR_CHOICE, "Applied before the residual is added.",
-                              .choices = activations},
+                              .choices = sl_activation_names},
     [SL_LINEAR_PERM_A] = {"perm_a", SL_ATTR_INTEGERS, "Transposes a first."},
     [SL_LINEAR_PERM_B] = {"perm_b", SL_ATTR_INTEGERS, "Transposes b first."},
     {0},

@@ -17,6 +17,9 @@ extern const sl_op sl_op_pool;
 extern const sl_op sl_op_matmul;
 extern const sl_op sl_op_linear;
 extern const sl_op sl_op_product;
+extern const sl_op sl_op_conv;
+
+extern const char *const sl_activation_names[SL_ACTIVATION_END + 1]; /* ends with NULL */
 
 /* Indices into the attributes of these operators' nodes, and into their choices. */
 enum { SL_SOFTMAX_AXIS, SL_SOFTMAX_LOG };

@@ -6,6 +6,7 @@ sources += files(
   'gather.c',
   'ops.c',
   'piece_step.c',
+  'pad.c',
   'range.c',
   'regroup.c',
   'reshape.c',

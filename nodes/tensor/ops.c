@@ -11,6 +11,7 @@ const sl_op *const sl_tensor_ops[] = {
     &sl_op_gather_nd,
     &sl_op_identity,
     &sl_op_lookup_table,
+    &sl_op_pad,
     &sl_op_range,
     &sl_op_reshape,
     &sl_op_shape,

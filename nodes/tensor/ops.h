@@ -21,6 +21,7 @@ extern const sl_op sl_op_slice;     /* (x, starts, ends, [axes], [steps]; drop_a
 extern const sl_op sl_op_expand;    /* (x, shape) */
 extern const sl_op sl_op_tile;      /* (x, repeats) */
 extern const sl_op sl_op_trilu;     /* (x, [k]; upper) */
+extern const sl_op sl_op_pad;       /* (x, pads, [constant_value], [axes]; mode, value) */
 
 extern const sl_op sl_op_gather;          /* (x, indices; axis) */
 extern const sl_op sl_op_gather_elements; /* (x, indices; axis) */

@@ -4,7 +4,7 @@ sources += files(
   'encode.c',
   'normalizer.c',
   'ops.c',
-  'pad.c',
+  'pad_ragged.c',
   'scan.c',
   'steps.c',
   'template.c',

@@ -147,7 +147,7 @@ static sl_graph *padded_ids_graph(void) {
     sl_graph *graph = sl_graph_create("test");
     sl_value *text = sl_test_input(graph, "text", SL_STRING, SL_DIMS(graph->rows));
     sl_value *ids = SL_NODE(graph, &sl_op_tokenize, attributes, text);
-    assert_true(sl_graph_output(graph, "ids", SL_NODE(graph, &sl_op_pad, NULL, ids)));
+    assert_true(sl_graph_output(graph, "ids", SL_NODE(graph, &sl_op_pad_ragged, NULL, ids)));
     return graph;
 }
 
