@@ -6,24 +6,14 @@ parameters:
   heads:
   width:
   epsilon:
-  activation:
-    choices:
-      gelu: {op: gelu}
-      gelu_python: {op: gelu}
-      gelu_new: {op: gelu, approximate: tanh}
-      gelu_fast: {op: gelu, approximate: tanh}
-      gelu_pytorch_tanh: {op: gelu, approximate: tanh}
-      relu: {op: relu}
-      silu: {op: pipeline, path: bert-silu.yaml}
-      swish: {op: pipeline, path: bert-silu.yaml}
+  activation:  # a node without its input
   layer: encoder.layer.${index}
 inputs:
   hidden: {dtype: float32, shape: [rows, tokens, "${width}"]}
   bias: {dtype: float32, shape: [rows, 1, 1, tokens]}
 constants:
-  width: {value: "${width}", dtype: int64}
-  heads: {value: "${heads}", dtype: int64}
-  same: {value: 0, dtype: int64}  # in a shape, the size that the axis had
+  same: {value: [0, 0], dtype: int64}  # in a shape, the sizes that the axes had
+  one: {value: 1, dtype: int64}
 nodes:
   query:
     <<: &dense {op: pipeline, path: bert-dense.yaml}
@@ -38,9 +28,14 @@ nodes:
     input: hidden
     parameters: {weights: "${weights}", name: "${layer}.attention.self.value"}
 
+  # Cutting one token at load finds the depth, and refuses heads that do not divide the width.
+  token: {op: constant_of_shape, shape: ["${width}"]}
+  token_heads: {op: reshape, input: token, shape: ["${heads}", -1], allowzero: true}
+  heads_and_depth: {op: shape, input: token_heads}
+  depth: {op: gather, inputs: [heads_and_depth, one]}
+
   # From [rows, tokens, width] to [rows, heads, tokens, depth]; the keys' last two axes swapped.
-  depth: {op: div, inputs: [width, heads]}
-  split_shape: {op: stack, inputs: [same, same, heads, depth], axis: 0}
+  split_shape: {op: concat, inputs: [same, heads_and_depth], axis: 0}
   query_split: {op: reshape, inputs: [query, split_shape]}
   key_split: {op: reshape, inputs: [key, split_shape]}
   value_split: {op: reshape, inputs: [value, split_shape]}

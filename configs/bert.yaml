@@ -12,7 +12,19 @@ parameters:
   heads: {file: *config, key: num_attention_heads, default: 12}
   width: {file: *config, key: hidden_size, default: 768}
   epsilon: {file: *config, key: layer_norm_eps, default: 1e-12}
-  activation: {file: *config, key: hidden_act, default: gelu}
+  activation:
+    file: *config
+    key: hidden_act
+    default: gelu
+    choices:
+      gelu: {op: gelu}
+      gelu_python: {op: gelu}
+      gelu_new: {op: gelu, approximate: tanh}
+      gelu_fast: {op: gelu, approximate: tanh}
+      gelu_pytorch_tanh: {op: gelu, approximate: tanh}
+      relu: {op: relu}
+      silu: {op: pipeline, path: bert-silu.yaml}
+      swish: {op: pipeline, path: bert-silu.yaml}
   # These only refuse the variants that would need other nodes.
   positions: {file: *config, key: position_embedding_type, default: absolute, choices: [absolute]}
   decoder: {file: *config, key: is_decoder, default: false, choices: [false]}

@@ -30,10 +30,10 @@ static bool same_file(const char *a, const char *b) {
 }
 
 static bool check_path(sl_loader *loader, const char *path, sl_place place) {
-    struct stat about;
+    struct stat about = {.st_mode = S_IFREG};
     if (!sl_is_builtin(path) && stat(path, &about) != 0)
         return sl_loader_fail(loader, place, "cannot open %s: %s", path, strerror(errno));
-    if (!sl_is_builtin(path) && !S_ISREG(about.st_mode))
+    if (!S_ISREG(about.st_mode))
         return sl_loader_fail(loader, place, "%s is not a regular file; expected a pipeline file",
                               path);
     int depth = 0;

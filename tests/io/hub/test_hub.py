@@ -14,6 +14,7 @@ import pytest
 from huggingface_hub import hf_hub_download, scan_cache_dir, snapshot_download
 from mock_hub import REPOSITORY, Handler, MockHub, etag_of
 
+from checkpoints import checkpoint
 from harness import BINARY, PATIENCE_S, sluice
 from models import tiny_bert
 
@@ -139,6 +140,30 @@ def test_external_weights(hub: MockHub, files: Files, tmp_path: Path) -> None:
     assert loads(HF_HUB_OFFLINE=1)
     (snapshot / "onnx/w #1").resolve().unlink()
     assert "onnx/w #1" in refusal(2, "check", TARGET, HF_HUB_OFFLINE=1)
+
+
+def test_a_checkpoint_is_fetched_only_where_it_is_needed_and_can_run(
+    hub: MockHub, files: Files, tmp_path: Path
+) -> None:
+    folder = checkpoint(tiny_bert(tmp_path / "export", layers=1), tmp_path / "plain")
+    weights = {"model.safetensors": (folder / "model.safetensors").read_bytes()}
+    hub.publish({**files, **weights})
+    assert read_folder(pull()) == files
+
+    plain = {name: data for name, data in files.items() if name != MODEL} | weights
+    other = files["config.json"].replace(b'"bert"', b'"mpnet"')
+    export = f"optimum-cli export onnx --task feature-extraction --model {REPOSITORY} FOLDER"
+    hub.publish({**plain, "config.json": other})
+    log = refusal(2, "pull", TARGET)
+    assert "the model type 'mpnet' is not built in" in log and export in log
+    hub.publish({name: data for name, data in plain.items() if name != "tokenizer.json"})
+    assert export in refusal(2, "pull", TARGET)
+    assert "model.safetensors" not in hub.downloads()
+
+    hub.publish({**plain, "pytorch_model.bin": b"unused"})
+    assert read_folder(pull()) == plain
+    hub.seen.clear()
+    assert loads() and hub.seen == []
 
 
 def test_revisions(hub: MockHub, files: Files) -> None:
