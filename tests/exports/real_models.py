@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+from huggingface_hub import snapshot_download
 from numpy.testing import assert_allclose
 
 import plans
@@ -22,6 +23,7 @@ WORDPIECE = [
     "google-bert/bert-base-uncased",
 ]
 EVERY = [*WORDPIECE, "FacebookAI/roberta-base"]  # Sluice has no byte-pair tokenizer
+CHECKPOINTS = [*WORDPIECE[1:], "intfloat/e5-small-v2"]  # BERT, which needs no export
 TOLERANCE = 1e-4
 
 
@@ -65,9 +67,18 @@ def test_ids_against_onnx_runtime(name: str) -> None:
         assert_allclose(got[output], want, rtol=TOLERANCE, atol=TOLERANCE, strict=True)
 
 
-@pytest.mark.parametrize("name", WORDPIECE)
-def test_texts_against_transformers(name: str) -> None:
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [(name, "export") for name in WORDPIECE] + [(name, "checkpoint") for name in CHECKPOINTS],
+)
+def test_texts_against_transformers(name: str, form: str, tmp_path: Path) -> None:
     folder, expected = exported(name)
+    if form == "checkpoint":
+        snapshot = Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"]))
+        folder = tmp_path
+        for path in snapshot.iterdir():
+            if "onnx" not in path.name:
+                (folder / path.name).symlink_to(path)
     ops, layers = planned_ops(folder, folder)
     assert (ops.count("attention"), ops.count("kept_tokens")) == (layers, 1)
     with Server(folder) as server:
