@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "engine/alloc.h"
+#include "fusion/close_calls.h"
 #include "fusion/passes.h"
 
 enum { ROWS = 2, OTHER_SIZES = 6, MOST_INPUT_BYTES = 1 << 20, WORKING_BYTES = 64 << 20 };
@@ -62,15 +63,20 @@ static bool run_unfused(sl_probe *probe, sl_graph *graph) {
     return ran;
 }
 
-bool sl_probe_init(sl_probe *probe, const sl_graph *graph) {
-    *probe = (sl_probe){
-        .inputs = sl_calloc(graph->inputs.count + graph->outputs.count, sizeof(sl_tensor))};
-    if (!probe->inputs) return false;
-    probe->input_count = graph->inputs.count;
-    probe->output_count = graph->outputs.count;
+static bool run_probe(sl_probe *probe, sl_graph *graph) {
+    probe->watched_count = graph->outputs.count;
+    probe->inputs = sl_calloc(probe->input_count + probe->watched_count, sizeof(sl_tensor));
+    probe->unsure = sl_calloc(probe->watched_count, sizeof(bool));
+    if (!probe->inputs || !probe->unsure) return false;
     probe->expected = probe->inputs + probe->input_count;
+    return make_inputs(probe, graph) && run_unfused(probe, graph) &&
+           sl_find_close_calls(graph, probe->expected, probe->unsure);
+}
+
+bool sl_probe_init(sl_probe *probe, const sl_graph *graph) {
+    *probe = (sl_probe){.input_count = graph->inputs.count, .output_count = graph->outputs.count};
     sl_graph *copy = sl_graph_clone(graph);
-    bool ran = copy && make_inputs(probe, copy) && run_unfused(probe, copy);
+    bool ran = copy && sl_watch_rankings(copy) && run_probe(probe, copy);
     sl_graph_destroy(copy);
     return ran;
 }
@@ -81,7 +87,8 @@ static void release_all(sl_tensor tensors[], size_t count) {
 }
 
 void sl_probe_deinit(sl_probe *probe) {
-    release_all(probe->inputs, probe->input_count + probe->output_count);
+    release_all(probe->inputs, probe->input_count + probe->watched_count);
+    sl_free(probe->unsure);
 }
 
 typedef struct {
@@ -144,8 +151,9 @@ static sl_code check(const sl_probe *probe, const sl_plan *plan, sl_tensor slots
     for (size_t i = 0; i < probe->input_count; i++) slots[i] = sl_tensor_share(&probe->inputs[i]);
     SL_EACH (stage, plan->stages) SL_TRY(run_stage(stage, slots, st));
     for (size_t i = 0; i < probe->output_count; i++)
-        SL_TRY(compare(&slots[plan->output_slots[i]], &probe->expected[i],
-                       plan->graph->outputs.items[i].name, st));
+        if (!probe->unsure[i])
+            SL_TRY(compare(&slots[plan->output_slots[i]], &probe->expected[i],
+                           plan->graph->outputs.items[i].name, st));
     return SL_OK;
 }
 

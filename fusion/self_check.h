@@ -5,7 +5,8 @@
 
 typedef struct {
     sl_tensor *inputs, *expected; /* as the graph's inputs and outputs */
-    size_t input_count, output_count;
+    bool *unsure;                 /* the outputs that rounding alone could change altogether */
+    size_t input_count, output_count, watched_count; /* the last counts all of `expected` */
 } sl_probe;
 
 /* Runs a copy of the graph, unfused, on a made-up request. False where there is no such request, as

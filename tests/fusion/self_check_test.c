@@ -5,6 +5,7 @@
 #include "fusion/match.h"
 #include "fusion/planner.h"
 #include "nodes/math/ops.h"
+#include "nodes/nn/ops.h"
 #include "nodes/tensor/ops.h"
 #include "tests/support.h"
 
@@ -71,11 +72,46 @@ static void two_faulty_rules_end_fusion(void **state) {
     assert_contains(said.text, "running without fusion");
 }
 
+/* Ranks `numbers` plus a nudge along axis 1, of which a rule loses the nudge. */
+static bool notices(const float numbers[8], const float nudge[8], const char *attributes) {
+    static const sl_rule drops_sub = {"drops", {&sl_op_sub}, .pattern = always, .rewrite = drop};
+    sl_status st;
+    sl_graph *g = sl_graph_create("g");
+    sl_value *zeros =
+        SL_NODE(g, &sl_op_scale, "factor=0", sl_test_input(g, "x", SL_F32, SL_DIMS(g->rows, 4, 2)));
+    sl_value *x =
+        SL_NODE(g, &sl_op_add, NULL, zeros, sl_test_constant(g, SL_F32, numbers, SL_DIMS(4, 2)));
+    x = SL_NODE(g, &sl_op_sub, NULL, x, sl_test_constant(g, SL_F32, nudge, SL_DIMS(4, 2)));
+    sl_value *k = sl_graph_integers(g, "k", (int64_t[]){2}, -1);
+    sl_value *indices = SL_NODE(g, &sl_op_top_k, attributes, x, k)->producer->out[1];
+    assert_true(sl_graph_output(g, "y", SL_NODE(g, &sl_op_neg, NULL, indices)));
+    sl_plan *plan;
+    const sl_rule *const rules[] = {&drops_sub, NULL};
+    assert_ok(sl_plan_create_checked(g, &(sl_planner_settings){.rules = rules, .find_device = cpu},
+                                     &plan, &st));
+    assert_true(plan->checked);
+    const bool noticed = plan->left_out != NULL;
+    sl_plan_release(plan);
+    return noticed;
+}
+
+static void only_a_near_tie_excuses_another_ranking(void **state) {
+    (void)state;
+    /* In the second column, second place is shared. */
+    const float shared[] = {1, 9, 2, 5, 3, 5, 4, 0};
+    assert_false(notices(shared, (float[8]){[3] = 2e-6f}, "axis=1"));
+    assert_false(notices(shared, (float[8]){[5] = 2e-6f}, "axis=1 largest=0"));
+    assert_true(notices(shared, (float[8]){[3] = 1}, "axis=1"));
+    /* A tie among the losers excuses nothing. */
+    assert_true(notices((float[]){1, 9, 1, 8, 3, 0, 4, 0}, (float[8]){[1] = 2}, "axis=1"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sound_rules_pass_in_silence),
         cmocka_unit_test(a_faulty_rule_is_named_and_left_out),
         cmocka_unit_test(two_faulty_rules_end_fusion),
+        cmocka_unit_test(only_a_near_tie_excuses_another_ranking),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
