@@ -64,7 +64,7 @@ static json_t *batch_json(const sl_plan *plan, const sl_stage *stage) {
                                            [SL_ROWS_TIED] = "tied"};
     const sl_group *settings = &stage->settings;
     bool counts_tokens = stage->ragged_input >= 0;
-    typical_batch typical = {plan->graph->rows, settings->max_rows, stage->total};
+    typical_batch typical = {plan->graph->spaces.items[stage->space].symbol, settings->max_rows, stage->total};
     if (counts_tokens)
         typical.rows = SL_MIN(typical.rows, settings->max_tokens / TYPICAL_LENGTH + 1);
     return json_pack("{ss so? sI so? sI sI}", "rows", freedoms[stage->rows], "tied_by",

@@ -24,7 +24,7 @@ typedef struct {
 static int64_t typical_size(void *context, sl_dim symbol) {
     rehearsal *r = context;
     r->typical = true;
-    return symbol == r->graph->rows ? TYPICAL_ROWS : TYPICAL_SIZE;
+    return sl_graph_find_space(r->graph, symbol) >= 0 ? TYPICAL_ROWS : TYPICAL_SIZE;
 }
 
 static sl_code zeros(rehearsal *r, int64_t bytes, void **out_data) {

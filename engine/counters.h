@@ -12,4 +12,5 @@ typedef struct {
     uint64_t batches;   /* run by the last stage */
     uint64_t tokens;    /* made by tokenizers */
     uint64_t truncated; /* texts cut to the model's length */
+    uint64_t streams;   /* that hold state now */
 } sl_counters;

@@ -8,6 +8,7 @@ typedef struct sl_batch {
     const sl_tensor *in; /* as the span's inputs */
     sl_tensor *out;      /* as its outputs; the submitter releases them. Absent after a failure */
     int threads;         /* cores that the submitting thread may use meanwhile */
+    sl_carry *carry;     /* for a stage that runs part by part; else NULL */
     sl_tally tally;
     sl_status status;
     void (*complete)(struct sl_batch *batch); /* from any thread, possibly inside submit */

@@ -37,6 +37,9 @@ void sl_frame_destroy(sl_frame *frame);
 sl_code sl_frame_run(sl_frame *frame, const sl_tensor in[], sl_tensor out[], int threads,
                      sl_tally *tally, sl_status *st);
 
+/* Sets what the nodes of later runs get as call->carry. */
+void sl_frame_set_carry(sl_frame *frame, sl_carry *carry);
+
 /* Runs a whole graph once, as it stands: the reference for planned graphs. */
 sl_code sl_graph_run(const sl_graph *graph, const sl_tensor in[], sl_tensor out[], int threads,
                      sl_status *st);

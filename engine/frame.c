@@ -20,6 +20,7 @@ struct sl_frame {
     int64_t limit_bytes, used_bytes;
     int small_runs;
     sl_locals locals;
+    sl_carry *carry;
 };
 
 sl_frame *sl_frame_create(const sl_program *program, int64_t limit_bytes) {
@@ -146,7 +147,7 @@ static sl_code run_step(sl_frame *frame, const sl_step *step, sl_call *call) {
     }
     SL_TRY(op->reshape(call));
     if (take_views(frame, step, call)) return SL_OK;
-    bool empty = true;
+    bool empty = !(op->flags & SL_OP_REMEMBERS);
     for (int i = 0; i < call->out_count; i++) {
         SL_TRY(place_output(frame, step->out[i], call->st));
         empty &= sl_tensor_count(call->out[i]) == 0;
@@ -172,7 +173,8 @@ static sl_code run_steps(sl_frame *frame, int threads, sl_tally *tally, sl_statu
                         .state = step->state,
                         .threads = threads,
                         .locals = &frame->locals,
-                        .tally = tally};
+                        .tally = tally,
+.carry = frame->carry};
         if (!step->folded && run_step(frame, step, &call) != SL_OK)
             return sl_context(st, "node '%s'", node->name);
     }
@@ -225,6 +227,8 @@ sl_code sl_frame_run(sl_frame *frame, const sl_tensor in[], sl_tensor out[], int
     tidy(frame);
     return code;
 }
+
+void sl_frame_set_carry(sl_frame *frame, sl_carry *carry) { frame->carry = carry; }
 
 sl_code sl_graph_run(const sl_graph *graph, const sl_tensor in[], sl_tensor out[], int threads,
                      sl_status *st) {

@@ -20,6 +20,12 @@ int64_t sl_value_bytes(const sl_graph *graph, const sl_value *value, sl_symbol_l
     return bytes;
 }
 
+int sl_graph_find_space(const sl_graph *graph, sl_dim symbol) {
+    for (size_t i = 0; i < graph->spaces.count; i++)
+        if (graph->spaces.items[i].symbol == symbol) return (int)i;
+    return -1;
+}
+
 sl_graph *sl_graph_create(const char *name) {
     sl_graph *graph = sl_calloc(1, sizeof *graph);
     if (!graph) return NULL;
@@ -27,7 +33,9 @@ sl_graph *sl_graph_create(const char *name) {
     graph->name = sl_region_format(&graph->region, "%s", name);
     graph->symbols = sl_symbols_create();
     if (graph->symbols) graph->rows = sl_dim_named(graph->symbols, "rows");
-    if (graph->name && graph->symbols && !sl_symbols_failed(graph->symbols)) return graph;
+    if (graph->name && graph->symbols && !sl_symbols_failed(graph->symbols) &&
+        sl_array_push(&graph->spaces, (sl_row_space){graph->rows, 1}))
+        return graph;
     sl_graph_destroy(graph);
     return NULL;
 }
@@ -49,6 +57,7 @@ void sl_graph_destroy(sl_graph *graph) {
     sl_free(graph->inputs.items);
     sl_free(graph->outputs.items);
     sl_free(graph->groups.items);
+    sl_free(graph->spaces.items);
     sl_symbols_destroy(graph->symbols);
     sl_region_deinit(&graph->region);
     sl_free(graph);
@@ -191,11 +200,35 @@ static sl_code create_outputs(sl_graph *graph, sl_node *node, int count, sl_stat
     return SL_OK;
 }
 
+static sl_code add_spaces(sl_graph *graph, const sl_node *node, sl_status *st) {
+    const sl_tensor *x = &node->in[0]->tensor;
+    int from = x->rank > 0 ? sl_graph_find_space(graph, x->shape[0]) : -1;
+    if (from < 0)
+        return sl_fail(st, SL_INVALID_INPUT, "'%s' has shape %s, and %s needs the rows on axis 0",
+                       node->op->inputs[0].name, sl_shape_text(graph->symbols, x).text,
+                       node->op->name);
+    int64_t each =
+        sl_dim_mul(NULL, graph->spaces.items[from].request_rows, node->op->rows_per_row(node));
+    for (int i = 0; i < node->out_count; i++) {
+        const sl_tensor *y = &node->out[i]->tensor;
+        if (y->rank == SL_UNKNOWN_RANK)
+            return sl_fail(st, SL_INVALID_INPUT, "%s needs inputs whose number of axes is known",
+                           node->op->name);
+        if (sl_graph_find_space(graph, y->shape[0]) >= 0) continue;
+        if (graph->spaces.count == SL_MOST_SPACES)
+            return sl_fail(st, SL_TOO_LARGE, "a pipeline may have %d kinds of rows", SL_MOST_SPACES);
+        if (!sl_array_push(&graph->spaces, (sl_row_space){y->shape[0], each}))
+            return sl_no_memory(st);
+    }
+    return SL_OK;
+}
+
 static sl_code insert(sl_graph *graph, sl_node *node, sl_node *before, int output_count,
                       sl_status *st) {
     SL_TRY(sl_node_check(node, st));
     SL_TRY(create_outputs(graph, node, output_count, st));
     SL_TRY(sl_node_infer(graph, node, st));
+    if (node->op->rows_per_row) SL_TRY(add_spaces(graph, node, st));
     if (sl_symbols_failed(graph->symbols) || !sl_node_keep_tensors(graph, node) ||
         !sl_graph_link(graph, node, before))
         return sl_no_memory(st);
@@ -247,7 +280,7 @@ static bool is_read(const sl_value *value) { return value->readers.count > 0 || 
 static bool is_needed(const sl_node *node) {
     for (int i = 0; i < node->out_count; i++)
         if (is_read(node->out[i]) && !sl_value_constant(node->out[i])) return true;
-    return false;
+    return node->op->flags & SL_OP_KEPT;
 }
 
 void sl_graph_prune(sl_graph *graph) {

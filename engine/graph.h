@@ -11,7 +11,7 @@
 #include "engine/problems.h"
 #include "engine/region.h"
 
-enum { SL_NO_ROWS = -1 };
+enum { SL_NO_ROWS = -1, SL_MOST_SPACES = 256 };
 
 typedef struct sl_value {
     const char *name;
@@ -23,6 +23,7 @@ typedef struct sl_value {
     int exported;                /* how many of the graph's outputs it is */
     size_t absorbed;             /* how many of the readers have packed it */
     int row_axis;                /* or SL_NO_ROWS; set by the planner */
+    int row_space;               /* whose rows it has or stems from; likewise */
 } sl_value;
 
 typedef enum { SL_FULL_BLOCK, SL_FULL_REJECT, SL_FULL_DROP_OLDEST } sl_when_full;
@@ -63,12 +64,20 @@ typedef struct {
     const char *name;
     sl_value *value;
     bool optional; /* an input that requests may leave out */
+    bool pcm;      /* a float32 input that also takes int16 samples, scaled to -1..1 */
 } sl_terminal;
+
+/* One kind of rows: a request's, or those that a window, a filter or a route makes of others. */
+typedef struct {
+    sl_dim symbol;        /* their number */
+    int64_t request_rows; /* about how many of the request's rows make one of these */
+} sl_row_space;
 
 typedef struct {
     const char *name;
     sl_symbols *symbols;
-    sl_dim rows; /* the symbol `rows` */
+    sl_dim rows;                   /* the symbol `rows` */
+    SL_ARRAY(sl_row_space) spaces; /* the first is that of `rows` */
     sl_node *first, *last;
     SL_ARRAY(sl_value *) values;
     SL_ARRAY(sl_terminal) inputs, outputs;
@@ -89,6 +98,8 @@ static inline bool sl_value_is_weight(const sl_value *value) {
     return sl_value_constant(value) && value->tensor.dtype == SL_F32 && value->tensor.rank == 2;
 }
 
+/* The index of the row space of that symbol, or -1. */
+int sl_graph_find_space(const sl_graph *graph, sl_dim symbol);
 /* Its size when the symbols have these values; 0 if that leaves it open. */
 int64_t sl_value_bytes(const sl_graph *graph, const sl_value *value, sl_symbol_lookup *lookup,
                        void *context);

@@ -20,9 +20,10 @@ static bool clone_values(sl_graph *copy, const sl_graph *graph) {
         value->tensor = sl_tensor_share(&(*old)->tensor);
         value->symbolic = (*old)->symbolic;
         value->row_axis = (*old)->row_axis;
+        value->row_space = (*old)->row_space;
     }
     SL_EACH (old, graph->inputs) {
-        sl_terminal input = {old->name, twin(copy, old->value), old->optional};
+        sl_terminal input = {old->name, twin(copy, old->value), old->optional, old->pcm};
         if (!keep_text(copy, &input.name) || !sl_array_push(&copy->inputs, input)) return false;
     }
     SL_EACH (old, graph->outputs) {
@@ -84,6 +85,8 @@ sl_graph *sl_graph_clone(const sl_graph *graph) {
     copy->symbols = sl_symbols_clone(graph->symbols);
     copy->folding_credit = graph->folding_credit;
     bool whole = copy->symbols && clone_values(copy, graph) && clone_groups(copy, graph);
+    for (size_t i = 1; whole && i < graph->spaces.count; i++)
+        whole = sl_array_push(&copy->spaces, graph->spaces.items[i]);
     for (const sl_node *node = graph->first; whole && node; node = node->next)
         whole = clone_node(copy, node);
     if (whole) return copy;

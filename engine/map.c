@@ -61,6 +61,21 @@ void *sl_map_get(const sl_map *map, const void *key, size_t key_size) {
     return map->count ? probe(map, key, key_size)->value : NULL;
 }
 
+/* Later entries move up into the gap, unless that would put them before their own place. */
+void sl_map_remove(sl_map *map, const void *key, size_t key_size) {
+    entry *found = map->count ? probe(map, key, key_size) : NULL;
+    if (!found || !found->key) return;
+    size_t mask = map->capacity - 1, gap = (size_t)(found - map->entries);
+    for (size_t at = (gap + 1) & mask; map->entries[at].key; at = (at + 1) & mask) {
+        size_t home = hash_of(map->entries[at].key, map->entries[at].key_size);
+        if (((at - home) & mask) < ((at - gap) & mask)) continue;
+        map->entries[gap] = map->entries[at];
+        gap = at;
+    }
+    map->entries[gap] = (entry){0};
+    map->count--;
+}
+
 void sl_map_deinit(sl_map *map) {
     sl_free(map->entries);
     *map = (sl_map){0};

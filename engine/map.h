@@ -13,4 +13,5 @@ typedef struct {
 /* Adds or replaces an entry; false if memory ran out. The key is borrowed for the map's life. */
 bool sl_map_put(sl_map *map, const void *key, size_t key_size, void *value);
 void *sl_map_get(const sl_map *map, const void *key, size_t key_size); /* NULL if absent */
+void sl_map_remove(sl_map *map, const void *key, size_t key_size);
 void sl_map_deinit(sl_map *map);

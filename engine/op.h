@@ -1,7 +1,7 @@
 /* The operator interface. An operator is one sl_op in one file under nodes/. */
 #pragma once
 
-#include "engine/tensor.h"
+#include "engine/carry.h"
 
 typedef struct sl_node sl_node;
 typedef struct sl_locals sl_locals;
@@ -84,6 +84,7 @@ typedef struct {
     int threads;          /* the team that run may use through sl_parallel */
     sl_locals *locals;    /* see sl_call_local */
     sl_tally *tally;
+    sl_carry *carry; /* NULL where the rows at hand are a whole stream */
 } sl_call;
 
 enum {
@@ -102,6 +103,11 @@ enum {
     /* It keeps rows apart though some of its values hold them end to end, where no axis shows it.
      */
     SL_OP_PACKED = 1 << 5,
+    /* It reads and sets call->carry, so run is called even when every output is empty. */
+    SL_OP_REMEMBERS = 1 << 6,
+    /* Its effect goes beyond its outputs, so it never stands in for a node that looks the same. */
+    SL_OP_UNIQUE = 1 << 7,
+    SL_OP_KEPT = 1 << 8, /* it stays in the graph though nobody reads it */
 };
 
 enum { SL_AXIS_MIXED = -1 };
@@ -128,6 +134,10 @@ typedef struct sl_op {
      * on entry i of that axis alone, in the same way for all i; else SL_AXIS_MIXED, the default.
      * An axis may also become the outer factor of a larger one, and back. Planning only. */
     int (*map_axis)(const sl_call *call, int input, int axis);
+    /* Set by an operator that changes the number of rows: about how many rows in make one row out.
+     * Axis 0 of its input 0 holds rows, and so does that of each output, as a symbol that names them.
+     * It sees one request's rows at a time. */
+    int64_t (*rows_per_row)(const sl_node *node);
     /* Optional. Fills the allocated outputs from inputs that hold symbolic dimensions; false if it
      * cannot. Planning only. */
     bool (*derive)(sl_call *call);

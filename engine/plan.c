@@ -2,6 +2,13 @@
 
 #include "engine/alloc.h"
 
+void sl_stage_count_rows(const sl_stage *stage, const sl_tensor out[], int64_t counts[]) {
+    for (size_t i = 0; stage->kind == SL_STAGE_BY_PART && i < stage->span.outputs.count; i++) {
+        const sl_value *value = stage->span.outputs.items[i];
+        if (value->row_axis == 0) counts[value->row_space] = out[i].shape[0];
+    }
+}
+
 sl_plan *sl_plan_retain(sl_plan *plan) {
     atomic_fetch_add_explicit(&plan->references, 1, memory_order_relaxed);
     return plan;
@@ -13,6 +20,7 @@ void sl_plan_release(sl_plan *plan) {
         if (stage->built) stage->device->destroy(stage->built);
         sl_span_deinit(&stage->span);
         sl_free(stage->spent_slots.items);
+        sl_free(stage->feedback.items);
     }
     sl_free(plan->stages.items);
     sl_free(plan->fusions.items);

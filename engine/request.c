@@ -67,9 +67,13 @@ static const sl_terminal *find_binding(const sl_request *request, sl_dim symbol,
     return NULL;
 }
 
-static int64_t bound_size(void *request, sl_dim symbol) {
+static int64_t bound_size(void *context, sl_dim symbol) {
+    const sl_request *request = context;
+    const sl_graph *graph = request->plan->graph;
     int64_t size;
-    return find_binding(request, symbol, &size) ? size : -1;
+    if (find_binding(request, symbol, &size)) return size;
+    int space = sl_graph_find_space(graph, symbol);
+    return space > 0 ? request->rows / graph->spaces.items[space].request_rows + 1 : -1;
 }
 
 static sl_code check_shape(const sl_request *request, const sl_terminal *input,
@@ -115,10 +119,24 @@ static sl_code check_input(const sl_request *request, const sl_terminal *input,
     return check_shape(request, input, given, st);
 }
 
+static sl_code widen_samples(sl_tensor *samples, sl_status *st) {
+    sl_tensor wide = sl_tensor_shaped(SL_F32, samples->rank, samples->shape);
+    SL_TRY(sl_tensor_allocate(&wide, st));
+    const int16_t *from = samples->data;
+    float *to = wide.data;
+    for (int64_t i = 0, count = sl_tensor_count(samples); i < count; i++)
+        to[i] = (float)from[i] / 32768;
+    sl_tensor_release(samples);
+    *samples = wide;
+    return SL_OK;
+}
+
 sl_code sl_request_check(sl_request *request, sl_status *st) {
     const sl_graph *graph = request->plan->graph;
     request->bytes = 0;
     for (size_t i = 0; i < graph->inputs.count; i++) {
+        if (graph->inputs.items[i].pcm && request->inputs[i].dtype == SL_I16)
+            SL_TRY(widen_samples(&request->inputs[i], st));
         SL_TRY(check_input(request, &graph->inputs.items[i], &request->inputs[i], st));
         request->bytes += sl_tensor_footprint(&request->inputs[i]);
     }

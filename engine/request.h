@@ -5,7 +5,18 @@
 
 enum { SL_MOST_EMPTY_EXTENT = 1 << 24 }; /* the product of an empty input's other sizes */
 
+enum { SL_MAX_STREAM_KEY = 256 };
+
 typedef struct sl_request sl_request;
+
+/* Whoever sends requests, such as a connection. Clients take turns, and each has its own stream
+ * keys. The submitter zeroes it, and ends it with the service's `forget`; the rest is the service's. */
+typedef struct {
+    struct sl_stream *streams;
+    const struct sl_lane *lane; /* whose turns the next two count */
+    uint64_t request_turn, part_turn, admission_turn;
+    int64_t open; /* requests without an answer */
+} sl_client;
 
 struct sl_request {
     sl_plan *plan;
@@ -13,6 +24,10 @@ struct sl_request {
     sl_tensor *outputs; /* as plan->graph->outputs: dense; absent where not wanted */
     bool *wanted;       /* as the outputs; all true at first */
     int64_t timeout_ns; /* from submission; 0 for none */
+    sl_client *client;  /* or NULL: all such requests count as one client's */
+    /* The key of its stream, read during submit only. Without one it is a whole stream by itself. */
+    sl_string stream;
+    bool ends; /* it is its stream's last message */
     /* A request submitted with a failure here is counted, and answered with that failure. */
     sl_status refusal;
 
@@ -42,5 +57,6 @@ sl_code sl_request_find_input(const sl_request *request, sl_string name, size_t 
 sl_code sl_request_find_output(const sl_request *request, sl_string name, size_t *out_index,
                                sl_status *st);
 
-/* Checks the inputs' presence, types and shapes against the plan. The service calls it. */
+/* Checks the inputs' presence, types and shapes against the plan, and converts PCM samples. The
+ * service calls it. */
 sl_code sl_request_check(sl_request *request, sl_status *st);

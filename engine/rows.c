@@ -2,13 +2,19 @@
 
 #include <string.h>
 
-static sl_tensor window(const sl_tensor *whole, int axis, int64_t first, int64_t count) {
+sl_tensor sl_rows_view(const sl_tensor *whole, int axis, int64_t first, int64_t count) {
     sl_tensor view = *whole;
     view.shape[axis] = count;
     if (sl_tensor_count(whole) > 0)
         view.data = (char *)whole->data +
                     first * whole->strides[axis] * (int64_t)sl_dtype_size(whole->dtype);
     view.layout = SL_STRIDED;
+    return view;
+}
+
+sl_tensor sl_rows_repeat(const sl_tensor *row, int axis, int64_t count) {
+    sl_tensor view = sl_rows_view(row, axis, 0, count);
+    view.strides[axis] = 0;
     return view;
 }
 
@@ -30,7 +36,7 @@ sl_code sl_rows_cut(const sl_tensor *whole, int axis, int64_t first, int64_t cou
         *out_piece = cut_ragged(whole, first, count);
         return SL_OK;
     }
-    sl_tensor view = window(whole, axis, first, count);
+    sl_tensor view = sl_rows_view(whole, axis, first, count);
     if (!sl_tensor_contiguous(&view)) return sl_tensor_clone(&view, out_piece, st);
     sl_tensor_attach(&view, view.data);
     view.buffer = sl_buffer_retain(whole->buffer);
@@ -67,10 +73,11 @@ static sl_code join_dense(const sl_tensor *const pieces[], size_t count, int axi
     SL_TRY(sl_tensor_allocate_texts(whole, (size_t)text_bytes, &room, st));
     char *end = whole->data;
     for (size_t p = 0; p < count; first += pieces[p++]->shape[axis]) {
+        if (pieces[p]->shape[axis] == 0) continue;
         if (axis == 0) {
             end = mempcpy(end, pieces[p]->data, (size_t)sl_tensor_bytes(pieces[p]));
         } else {
-            sl_tensor place = window(whole, axis, first, pieces[p]->shape[axis]);
+            sl_tensor place = sl_rows_view(whole, axis, first, pieces[p]->shape[axis]);
             sl_tensor_copy(&place, pieces[p]);
         }
     }
@@ -78,10 +85,24 @@ static sl_code join_dense(const sl_tensor *const pieces[], size_t count, int axi
     return SL_OK;
 }
 
+static bool agree(const sl_tensor *a, const sl_tensor *b, int row_axis) {
+    for (int axis = a->layout == SL_RAGGED ? 2 : 0; axis < a->rank; axis++)
+        if (axis != row_axis && a->shape[axis] != b->shape[axis]) return false;
+    return true;
+}
+
 sl_code sl_rows_join(const sl_tensor *const pieces[], size_t count, int axis, sl_tensor *out_whole,
                      sl_status *st) {
     sl_tensor whole = *pieces[0];
-    for (size_t p = 1; p < count; p++) whole.shape[axis] += pieces[p]->shape[axis];
+    for (size_t p = 1; p < count; p++) {
+        if (whole.shape[axis] == 0)
+            whole = *pieces[p];
+        else if (pieces[p]->shape[axis] == 0 || agree(&whole, pieces[p], axis))
+            whole.shape[axis] += pieces[p]->shape[axis];
+        else
+            return sl_fail(st, SL_INVALID_INPUT, "rows of shapes %s and %s cannot be joined",
+                           sl_shape_text(NULL, &whole).text, sl_shape_text(NULL, pieces[p]).text);
+    }
     SL_TRY(whole.layout == SL_RAGGED ? join_ragged(pieces, count, &whole, st)
                                      : join_dense(pieces, count, axis, &whole, st));
     *out_whole = whole;

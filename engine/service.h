@@ -28,7 +28,14 @@ struct sl_service {
     /* Nobody waits for this unanswered request any more: answers it SL_DROPPED, before returning,
      * and skips its remaining work. */
     void (*abandon)(sl_service *service, sl_request *request);
+    /* Ends the streams of a client that has no unanswered request. It may then be freed. */
+    void (*forget)(sl_service *service, sl_client *client);
     void (*offload)(sl_service *service, sl_job *job);
+
+    /* Anyone's to set. Sees each request that succeeded, just before its reply, with the same
+     * rights. A stream's requests come in their order. */
+    void (*observe)(void *observer, const sl_request *request);
+    void *observer;
 };
 
 /* The borrowed plan of that name; an empty name means the only one. Fails with SL_NOT_FOUND. */

@@ -10,14 +10,17 @@ enum {
     FEWEST_ROWS = 16,
     MOST_ROWS = 4096,
     NOMINAL_SIZE = 32,
+    SCAN_STREAMS = 32, /* that fit in one batch, however long their messages */
 };
 
 /* Other batches aim at this much work, by a rough guess: nobody waits long behind one, and cutting
  * a request costs little beside it. */
 static const double batch_ns = 50e6, byte_ns = 0.1, multiply_add_ns = 0.02;
+/* A rate limit lets rows pass in steps no finer than this. */
+static const double pace_step_ns = 10e6;
 
 static int64_t one_row(void *context, sl_dim symbol) {
-    return symbol == ((const sl_graph *)context)->rows ? 1 : NOMINAL_SIZE;
+    return sl_graph_find_space(context, symbol) >= 0 ? 1 : NOMINAL_SIZE;
 }
 
 static double row_ns(sl_graph *graph, const sl_stage *stage, const sl_node *node) {
@@ -38,12 +41,26 @@ static double row_ns(sl_graph *graph, const sl_stage *stage, const sl_node *node
 }
 
 static int64_t default_rows(sl_graph *graph, const sl_stage *stage) {
-    if (stage->light || stage->ragged_input >= 0) return TEXTS;
+    if ((stage->light && stage->kind != SL_STAGE_BY_PART) || stage->ragged_input >= 0) return TEXTS;
     double ns = batch_ns / MOST_ROWS;
     SL_EACH (node, stage->span.nodes) ns += row_ns(graph, stage, *node);
     int64_t rows = FEWEST_ROWS;
     while (rows < MOST_ROWS && (double)rows * ns < batch_ns) rows *= 2;
     return rows;
+}
+
+/* In rows of the request. */
+static int64_t part_rows(const sl_graph *graph, const sl_stage *stage) {
+    if (stage->rows != SL_ROWS_FREE) return 0;
+    /* Texts travel one by one, so that each finds mates of its own length. */
+    int64_t rows = stage->ragged_input >= 0 ? 1 : stage->settings.max_rows;
+    int space = stage->space;
+    if (stage->kind == SL_STAGE_SCAN) rows = SL_MAX(rows / SCAN_STREAMS, 1);
+    if (stage->kind == SL_STAGE_BY_PART)
+        space = stage->span.nodes.items[stage->span.nodes.count - 1]->out[0]->row_space;
+    if (stage->pace.row_ns > 0 && !stage->pace.drops)
+        rows = SL_MIN(rows, SL_MAX(stage->pace.burst, (int64_t)(pace_step_ns / stage->pace.row_ns)));
+    return sl_dim_mul(NULL, rows, graph->spaces.items[space].request_rows);
 }
 
 void sl_choose_batch_limits(sl_plan *plan) {
@@ -53,10 +70,6 @@ void sl_choose_batch_limits(sl_plan *plan) {
         if (!settings->max_rows) settings->max_rows = default_rows(plan->graph, stage);
         if (!settings->max_tokens) settings->max_tokens = TOKENS;
         if (!settings->capacity) settings->capacity = PARTS;
-        /* Texts travel one by one, so that each finds mates of its own length. */
-        int64_t rows = stage->rows != SL_ROWS_FREE ? 0
-                       : stage->ragged_input >= 0  ? 1
-                                                   : settings->max_rows;
-        plan->part_rows = SL_MIN(plan->part_rows, rows);
+        plan->part_rows = SL_MIN(plan->part_rows, part_rows(plan->graph, stage));
     }
 }

@@ -6,6 +6,8 @@ sources += files(
   'padding.c',
   'planner.c',
   'precision.c',
+  'scans.c',
+  'stream_analysis.c',
   'row_analysis.c',
   'shapes.c',
   'stages.c',

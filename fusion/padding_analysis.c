@@ -60,7 +60,7 @@ static bool pads_vectors(const sl_graph *graph, const sl_stage *stage, sl_dim le
     SL_EACH (node, stage->span.nodes) {
         const sl_value *y = (*node)->out[0];
         if (y->tensor.rank != 1 && y->tensor.rank != 2 && sl_shape_mentions(graph, y, length) &&
-            sl_shape_mentions(graph, y, graph->rows))
+            sl_shape_mentions(graph, y, graph->spaces.items[stage->space].symbol))
             return true;
     }
     return false;

@@ -17,11 +17,15 @@ sl_code sl_insert_padding(sl_graph *graph, sl_status *st);
 void sl_choose_precision(sl_graph *graph, const sl_planner_settings *settings);
 /* False if that would leave all of a graph in float32, however it is fused. */
 bool sl_may_narrow(const sl_graph *graph, const sl_planner_settings *settings);
+/* Sets each value's row space and row axis. */
+void sl_trace_rows(sl_graph *graph);
 /* Fills plan->stages with their names, spans and slots, and their groups' settings. */
 sl_code sl_cut_stages(sl_plan *plan, bool stage_per_node, sl_status *st);
-/* Sets each value's row axis, and how freely each stage may merge rows. */
+/* Sets how freely each stage may merge rows. */
 void sl_analyse_rows(sl_plan *plan);
 /* Sets what each stage needs to know about the lengths of its texts. */
 void sl_analyse_padding(sl_plan *plan);
+/* Sets what each stage keeps for a stream, and refuses a scan that cannot be run row by row. */
+sl_code sl_plan_streams(sl_plan *plan, sl_status *st);
 /* Fills in the batch and queue limits that no group set, and the size of a part. */
 void sl_choose_batch_limits(sl_plan *plan);

@@ -3,8 +3,7 @@
 
 static sl_code build_stage(sl_plan *plan, sl_stage *stage, const sl_planner_settings *settings,
                            sl_status *st) {
-    const sl_group *group = stage->span.nodes.count ? stage->span.nodes.items[0]->group : NULL;
-    SL_TRY(settings->find_device(settings->context, group, &stage->device, st));
+    SL_TRY(settings->find_device(settings->context, stage->group, &stage->device, st));
     SL_EACH (node, stage->span.nodes) {
         if (!stage->device->supports(*node))
             return sl_fail(st, SL_UNSUPPORTED, "device %s cannot run node '%s'",
@@ -22,9 +21,11 @@ static sl_code run_passes(sl_plan *plan, const sl_planner_settings *settings, sl
     SL_TRY(sl_fold_waiting(plan->graph, false, st));
     SL_TRY(sl_insert_padding(plan->graph, st));
     sl_choose_precision(plan->graph, settings);
+    sl_trace_rows(plan->graph);
     SL_TRY(sl_cut_stages(plan, settings->stage_per_node, st));
     sl_analyse_rows(plan);
     sl_analyse_padding(plan);
+    SL_TRY(sl_plan_streams(plan, st));
     sl_choose_batch_limits(plan);
     if (sl_symbols_failed(plan->graph->symbols)) return sl_no_memory(st);
     SL_EACH (stage, plan->stages) SL_TRY(build_stage(plan, stage, settings, st));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "engine/alloc.h"
+#include "engine/rows.h"
 #include "fusion/close_calls.h"
 #include "fusion/passes.h"
 
@@ -98,7 +99,18 @@ typedef struct {
 
 static void note_done(sl_batch *batch) { SL_CONTAINER_OF(batch, awaited, batch)->done = true; }
 
-static sl_code run_stage(const sl_stage *stage, sl_tensor slots[], sl_status *st) {
+/* As in the unfused graph, each row is a stream's first. Without memory the state stays absent,
+ * which fails the run. */
+static void start_state(const sl_stage *stage, const sl_feedback *state, int64_t rows,
+                        sl_tensor *out_state) {
+    sl_status st;
+    sl_tensor repeated = sl_rows_repeat(state->initial, stage->span.inputs.items[state->input]->row_axis, rows);
+    if (sl_tensor_clone(&repeated, out_state, &st) != SL_OK) *out_state = (sl_tensor){0};
+}
+
+/* counts[] has the rows of each space so far. */
+static sl_code run_stage(const sl_stage *stage, sl_tensor slots[], int64_t counts[],
+                         sl_status *st) {
     const size_t inputs = stage->span.inputs.count, outputs = stage->span.outputs.count;
     sl_tensor *tensors = sl_calloc(inputs + outputs, sizeof(sl_tensor));
     void *replica = tensors ? stage->device->replica_create(stage->built, INT64_MAX) : NULL;
@@ -106,15 +118,20 @@ static sl_code run_stage(const sl_stage *stage, sl_tensor slots[], sl_status *st
         sl_free(tensors);
         return sl_no_memory(st);
     }
-    for (size_t i = 0; i < inputs; i++) tensors[i] = sl_tensor_share(&slots[stage->input_slots[i]]);
+    for (size_t i = 0; i < inputs; i++)
+        if (stage->input_slots[i] != SL_NO_SLOT)
+            tensors[i] = sl_tensor_share(&slots[stage->input_slots[i]]);
+    SL_EACH (state, stage->feedback) start_state(stage, state, counts[stage->space], &tensors[state->input]);
     awaited run = {{.in = tensors, .out = tensors + inputs, .threads = 1, .complete = note_done}};
     stage->device->submit(replica, &run.batch);
     while (!run.done) sched_yield();
     stage->device->replica_destroy(replica);
     for (size_t i = 0; i < outputs; i++) {
+        if (stage->output_slots[i] == SL_NO_SLOT) continue;
         sl_tensor_release(&slots[stage->output_slots[i]]);
         slots[stage->output_slots[i]] = sl_tensor_share(&run.batch.out[i]);
     }
+    sl_stage_count_rows(stage, run.batch.out, counts);
     release_all(tensors, inputs + outputs);
     *st = run.batch.status;
     return st->code;
@@ -149,7 +166,8 @@ static sl_code compare(const sl_tensor *got, const sl_tensor *want, const char *
 
 static sl_code check(const sl_probe *probe, const sl_plan *plan, sl_tensor slots[], sl_status *st) {
     for (size_t i = 0; i < probe->input_count; i++) slots[i] = sl_tensor_share(&probe->inputs[i]);
-    SL_EACH (stage, plan->stages) SL_TRY(run_stage(stage, slots, st));
+    int64_t counts[SL_MOST_SPACES] = {ROWS};
+    SL_EACH (stage, plan->stages) SL_TRY(run_stage(stage, slots, counts, st));
     for (size_t i = 0; i < probe->output_count; i++)
         if (!probe->unsure[i])
             SL_TRY(compare(&slots[plan->output_slots[i]], &probe->expected[i],

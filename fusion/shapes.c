@@ -5,20 +5,37 @@
 #include "fusion/passes.h"
 #include "nodes/tensor/ops.h"
 
-enum { MOST_WITNESSES = 16 };
+enum { MOST_WITNESSES = 16, ANY_SPACE = -1 };
 
 /* Where the symbols of one value can be read at run time. */
 typedef struct {
-    const sl_map *sources; /* from a symbol to a value that has it as a dimension */
+    const sl_map *sources; /* from a source_key to a value that has the symbol as a dimension */
+    int space;             /* of the reader */
     sl_value *values[MOST_WITNESSES];
     int64_t symbols[MOST_WITNESSES], axes[MOST_WITNESSES];
     int count;
 } witnesses;
 
-static bool offer_source(sl_map *sources, const sl_graph *graph, sl_value *value) {
+/* A source among the reader's own rows keeps requests free to share a batch. */
+typedef struct {
+    sl_dim symbol;
+    int64_t space;
+} source_key;
+
+static bool put_source(sl_map *sources, sl_graph *graph, source_key key, sl_value *value) {
+    /* Depending on a later node than need be could draw the reader into a state's cycle. */
+    if (value->tensor.layout != SL_RAGGED && value->producer && sl_map_get(sources, &key, sizeof key))
+        return true;
+    const void *kept = sl_region_copy(&graph->region, &key, sizeof key);
+    return kept && sl_map_put(sources, kept, sizeof key, value);
+}
+
+static bool offer_source(sl_map *sources, sl_graph *graph, sl_value *value) {
     for (int axis = 0; axis < value->tensor.rank; axis++) {
-        const sl_dim *dim = &value->tensor.shape[axis];
-        if (sl_dim_is_symbol(graph->symbols, *dim) && !sl_map_put(sources, dim, sizeof *dim, value))
+        sl_dim dim = value->tensor.shape[axis];
+        if (sl_dim_is_symbol(graph->symbols, dim) &&
+            !(put_source(sources, graph, (source_key){dim, value->row_space}, value) &&
+              put_source(sources, graph, (source_key){dim, ANY_SPACE}, value)))
             return false;
     }
     return true;
@@ -28,7 +45,10 @@ static int64_t call_witness(void *context, sl_dim symbol) {
     witnesses *found = context;
     for (int i = 0; i < found->count; i++)
         if (found->symbols[i] == symbol) return 1;
-    sl_value *source = sl_map_get(found->sources, &symbol, sizeof symbol);
+    sl_value *source =
+        sl_map_get(found->sources, &(source_key){symbol, found->space}, sizeof(source_key));
+    if (!source)
+        source = sl_map_get(found->sources, &(source_key){symbol, ANY_SPACE}, sizeof(source_key));
     if (!source || found->count == MOST_WITNESSES) return -1;
     int axis = 0;
     while (source->tensor.shape[axis] != symbol) axis++;
@@ -44,7 +64,7 @@ static sl_code respell(sl_graph *graph, const sl_map *sources, sl_node *reader, 
                        sl_status *st) {
     const sl_tensor *tensor = &(*value)->tensor;
     const sl_dim *dims = tensor->data;
-    witnesses found = {.sources = sources};
+    witnesses found = {.sources = sources, .space = reader->out[0]->row_space};
     int count = (int)sl_tensor_count(tensor);
     for (int i = 0; i < count; i++)
         if (!sl_dim_evaluate(graph->symbols, dims[i], call_witness, &found, &(int64_t){0}))
@@ -80,8 +100,8 @@ static sl_code settle_node(sl_graph *graph, sl_map *sources, sl_node *node, sl_s
         SL_TRY(respell(graph, sources, node, &operand, st));
         if (!sl_node_connect(node, i, operand)) return sl_no_memory(st);
     }
-    for (int i = 0; i < node->out_count; i++)
-        if (node->out[i]->tensor.layout == SL_RAGGED && !offer_source(sources, graph, node->out[i]))
+    for (int i = node->out_count; i-- > 0;) /* a window's offsets are cheaper to batch */
+        if ((node->out[i]->tensor.layout == SL_RAGGED || node->op->rows_per_row) && !offer_source(sources, graph, node->out[i]))
             return sl_no_memory(st);
     return SL_OK;
 }
@@ -98,6 +118,7 @@ static sl_code settle(sl_graph *graph, sl_map *sources, sl_status *st) {
 sl_code sl_settle_shapes(sl_graph *graph, sl_status *st) {
     sl_map sources = {0};
     sl_graph_prune(graph);
+    sl_trace_rows(graph);
     sl_code code = settle(graph, &sources, st);
     sl_map_deinit(&sources);
     sl_graph_prune(graph);

@@ -1,10 +1,13 @@
 /* Cuts the graph into a chain of stages: one for each run of a group's nodes, and one of their own
- * for tokenizers, so that the next stage knows each text's length when it makes up its batches. */
+ * for tokenizers, so that the next stage knows each text's length when it makes up its batches. A
+ * node that changes the number of rows, and the cycle through a state, have a stage each too. */
 #include <string.h>
 
 #include "engine/alloc.h"
 #include "fusion/edit.h"
 #include "fusion/passes.h"
+#include "fusion/scans.h"
+#include "nodes/stream/ops.h"
 
 typedef struct {
     int made_in;   /* the stage; -1 for an input */
@@ -17,6 +20,8 @@ typedef struct {
     sl_plan *plan;
     life *lives; /* by value */
     SL_ARRAY(int) free_slots;
+    SL_ARRAY(sl_node *) remembers; /* in the order of their stages */
+    size_t connected;              /* of those */
 } cutter;
 
 static bool tokenizes(const sl_node *node) { return node->out[0]->tensor.layout == SL_RAGGED; }
@@ -38,21 +43,74 @@ static bool append(cutter *c, int stage, sl_node *node) {
     return sl_array_push(&c->plan->stages.items[stage].span.nodes, node);
 }
 
+static bool append_glue(cutter *c, int stage, const sl_node *reader) {
+    for (int i = 0; i < reader->in_count; i++) {
+        sl_node *producer = reader->in[i] ? reader->in[i]->producer : NULL;
+        if (producer && sl_node_is_glue(producer) && !append(c, stage, producer)) return false;
+    }
+    return true;
+}
+
+static bool are_alike(const sl_stage *a, const sl_stage *b) {
+    return a->kind == b->kind && a->group == b->group && a->light == b->light &&
+           a->space == b->space;
+}
+
 /* Into the earliest stage of its kind that has its operands, together with its glue. */
 static bool place_node(cutter *c, sl_node *node, bool alone) {
     sl_plan *plan = c->plan;
-    int count = (int)plan->stages.count, at = alone ? count : latest_operand(c, node);
-    while (at < count && (plan->stages.items[at].span.nodes.items[0]->group != node->group ||
-                          plan->stages.items[at].light != tokenizes(node)))
-        at++;
-    if (at == count && !sl_array_push(&plan->stages, (sl_stage){.name = alone ? node->name : NULL,
-                                                                .light = tokenizes(node)}))
-        return false;
-    for (int i = 0; i < node->in_count; i++) {
-        sl_node *producer = node->in[i] ? node->in[i]->producer : NULL;
-        if (producer && sl_node_is_glue(producer) && !append(c, at, producer)) return false;
+    bool by_part = node->op->rows_per_row != NULL;
+    sl_stage wanted = {.name = alone || by_part ? node->name : NULL,
+                       .group = node->group,
+                       .light = by_part || tokenizes(node),
+                       .kind = by_part ? SL_STAGE_BY_PART : SL_STAGE_BATCHED,
+                       .space = (by_part ? node->in[0] : node->out[0])->row_space};
+    int count = (int)plan->stages.count, at = wanted.name ? count : latest_operand(c, node);
+    while (at < count && !are_alike(&plan->stages.items[at], &wanted)) at++;
+    return (at < count || sl_array_push(&plan->stages, wanted)) && append_glue(c, at, node) &&
+           append(c, at, node);
+}
+
+/* Into the last stage, which is its scan. */
+static sl_code place_in_scan(cutter *c, sl_node *node, sl_status *st) {
+    int at = (int)c->plan->stages.count - 1;
+    sl_stage *scan = &c->plan->stages.items[at];
+    if (node->group && scan->group && node->group != scan->group)
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "state '%s': its cycle has nodes of the groups '%s' and '%s'; expected one",
+                       scan->name, scan->group->name, node->group->name);
+    if (node->group) scan->group = node->group;
+    bool placed = append_glue(c, at, node);
+    if (node->op == &sl_op_recall)
+        c->lives[node->out[0]->id].made_in = at;
+    else if (node->op == &sl_op_remember)
+        placed = placed && sl_array_push(&c->remembers, node);
+    else
+        placed = placed && append(c, at, node);
+    return placed ? SL_OK : sl_no_memory(st);
+}
+
+static sl_code place_all(cutter *c, const sl_sorted_nodes *nodes, bool alone, sl_status *st) {
+    uint64_t open_scan = 0;
+    SL_EACH (sorted, *nodes) {
+        sl_node *node = sorted->node;
+        if (sl_node_is_glue(node)) continue;
+        if (!sorted->in_scan) {
+            if (!place_node(c, node, alone)) return sl_no_memory(st);
+            continue;
+        }
+        /* A scan's first node is a recall, since each of the others reads one. */
+        sl_stage scan = {.name = node->name, .kind = SL_STAGE_SCAN, .space = node->out[0]->row_space};
+        if (sorted->states != open_scan && !sl_array_push(&c->plan->stages, scan))
+            return sl_no_memory(st);
+        open_scan = sorted->states;
+        SL_TRY(place_in_scan(c, node, st));
     }
-    return append(c, at, node);
+    return SL_OK;
+}
+
+static int scan_of(const cutter *c, const sl_node *remember) {
+    return c->lives[remember->in[SL_REMEMBER_STATE]->id].made_in;
 }
 
 static void trace_reads(cutter *c) {
@@ -62,6 +120,13 @@ static void trace_reads(cutter *c) {
             for (int i = 0; i < (*node)->in_count; i++)
                 if ((*node)->in[i]) c->lives[(*node)->in[i]->id].last_read = s;
         }
+    }
+    SL_EACH (remember, c->remembers) {
+        life *next = &c->lives[(*remember)->in[SL_REMEMBER_NEXT]->id];
+        next->last_read = SL_MAX(next->last_read, scan_of(c, *remember));
+        /* A stage's outputs tell how many rows it made, and the scan must know. */
+        life *rows = &c->lives[(*remember)->in[SL_REMEMBER_STATE]->producer->in[0]->id];
+        rows->last_read = SL_MAX(rows->last_read, scan_of(c, *remember));
     }
     SL_EACH (output, plan->graph->outputs)
         c->lives[output->value->id].last_read = (int)plan->stages.count;
@@ -89,6 +154,21 @@ static bool list_borders(cutter *c, int index, const sl_node *node) {
     return true;
 }
 
+/* The state enters the span and its next value leaves it, both without a slot. A later stage that
+ * reads either has an output of its own. */
+static bool list_feedback(cutter *c, int index, const sl_node *remember) {
+    sl_stage *stage = &c->plan->stages.items[index];
+    sl_value *state = remember->in[SL_REMEMBER_STATE];
+    if (!list_borders(c, index, remember) ||
+        (c->lives[state->id].last_read > index && !add_output(c, stage, state)))
+        return false;
+    sl_feedback feedback = {state->producer->name, (int)stage->span.inputs.count,
+                            (int)stage->span.outputs.count,
+                            state->producer->attr[SL_RECALL_INITIAL].tensor};
+    return sl_array_push(&stage->feedback, feedback) && sl_array_push(&stage->span.inputs, state) &&
+           sl_array_push(&stage->span.outputs, remember->in[SL_REMEMBER_NEXT]);
+}
+
 static int *slots_of(const cutter *c, sl_value *const values[], size_t count) {
     int *slots = sl_region_alloc(&c->plan->graph->region, count, sizeof(int));
     for (size_t i = 0; slots && i < count; i++) slots[i] = c->lives[values[i]->id].slot;
@@ -100,6 +180,9 @@ static bool connect_stage(cutter *c, int index) {
     SL_EACH (node, stage->span.nodes) {
         if (!list_borders(c, index, *node)) return false;
     }
+    while (c->connected < c->remembers.count &&
+           scan_of(c, c->remembers.items[c->connected]) == index)
+        if (!list_feedback(c, index, c->remembers.items[c->connected++])) return false;
     SL_EACH (output, c->plan->graph->outputs) { /* the last stage hands out constants */
         if (index + 1 < (int)c->plan->stages.count) break;
         if (c->lives[output->value->id].slot < 0 && !add_output(c, stage, output->value))
@@ -110,19 +193,22 @@ static bool connect_stage(cutter *c, int index) {
     }
     stage->input_slots = slots_of(c, stage->span.inputs.items, stage->span.inputs.count);
     stage->output_slots = slots_of(c, stage->span.outputs.items, stage->span.outputs.count);
-    return stage->input_slots && stage->output_slots;
+    if (!stage->input_slots || !stage->output_slots) return false;
+    SL_EACH (feedback, stage->feedback)
+        stage->input_slots[feedback->input] = stage->output_slots[feedback->output] = SL_NO_SLOT;
+    return true;
 }
 
 static bool has_heavy_stage(const sl_plan *plan, const sl_group *group) {
     SL_EACH (stage, plan->stages) {
-        if (!stage->light && stage->span.nodes.items[0]->group == group) return true;
+        if (!stage->light && stage->group == group) return true;
     }
     return false;
 }
 
-/* A tokenizer that shares its group with a model takes only the group's cores. */
+/* A light stage that shares its group with a model takes only the group's cores. */
 static bool name_stage(sl_plan *plan, sl_stage *stage) {
-    const sl_group *group = stage->span.nodes.count ? stage->span.nodes.items[0]->group : NULL;
+    const sl_group *group = stage->group;
     bool owns_group = group && !(stage->light && has_heavy_stage(plan, group));
     if (group)
         stage->settings =
@@ -139,14 +225,10 @@ static bool name_stage(sl_plan *plan, sl_stage *stage) {
     return stage->name != NULL;
 }
 
-static bool cut(cutter *c, bool stage_per_node) {
+static bool connect(cutter *c) {
     sl_plan *plan = c->plan;
     sl_graph *graph = plan->graph;
-    for (size_t i = 0; i < graph->values.count; i++) c->lives[i] = (life){-1, -1, -1, -1};
     SL_EACH (input, graph->inputs) c->lives[input->value->id].slot = plan->slot_count++;
-    SL_EACH_NODE (node, graph) {
-        if (!sl_node_is_glue(node) && !place_node(c, node, stage_per_node)) return false;
-    }
     if (plan->stages.count == 0 && !sl_array_push(&plan->stages, (sl_stage){0})) return false;
     trace_reads(c);
     for (int s = 0; s < (int)plan->stages.count; s++)
@@ -159,8 +241,15 @@ static bool cut(cutter *c, bool stage_per_node) {
 
 sl_code sl_cut_stages(sl_plan *plan, bool stage_per_node, sl_status *st) {
     cutter c = {.plan = plan, .lives = sl_calloc(plan->graph->values.count, sizeof(life))};
-    bool done = c.lives && cut(&c, stage_per_node);
+    if (!c.lives) return sl_no_memory(st);
+    for (size_t i = 0; i < plan->graph->values.count; i++) c.lives[i] = (life){-1, -1, -1, -1};
+    sl_sorted_nodes nodes = {0};
+    sl_code code = sl_sort_around_scans(plan->graph, &nodes, st);
+    if (code == SL_OK) code = place_all(&c, &nodes, stage_per_node, st);
+    if (code == SL_OK && !connect(&c)) code = sl_no_memory(st);
+    sl_free(nodes.items);
     sl_free(c.lives);
     sl_free(c.free_slots.items);
-    return done ? SL_OK : sl_no_memory(st);
+    sl_free(c.remembers.items);
+    return code;
 }

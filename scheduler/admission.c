@@ -2,30 +2,59 @@
 
 #include <inttypes.h>
 
-void sl_admission_init(sl_admission *admission, int64_t max_requests, int64_t max_bytes) {
-    *admission = (sl_admission){.max_requests = max_requests, .max_bytes = max_bytes};
+#include "scheduler/recovery.h"
+
+void sl_admission_init(sl_admission *admission, const sl_service *service) {
+    *admission = (sl_admission){.service = service};
     TAILQ_INIT(&admission->open);
-    TAILQ_INIT(&admission->waiting);
+    sl_stream_table_init(&admission->streams);
+}
+
+/* Through no fault of the request's. */
+static bool is_shed(sl_code code) {
+    return code == SL_OVERLOADED || code == SL_DEADLINE || code == SL_DROPPED ||
+           code == SL_UNAVAILABLE || code == SL_STREAM_RESET;
+}
+
+static void count_in(sl_admission *admission, sl_lane *lane, sl_request *request) {
+    if (!request->client) request->client = &admission->anonymous;
+    admission->clients += request->client->open++ == 0;
+    admission->unanswered++;
+    lane->counters.accepted++;
+    if (lane->counters.in_flight++ == 0) sl_pressure_set_busy(&lane->pressure, true);
 }
 
 static void reply(sl_admission *admission, sl_lane *lane, sl_request *request,
                   const sl_status *st) {
     sl_counters *counters = &lane->counters;
-    bool shed = st->code == SL_OVERLOADED || st->code == SL_DEADLINE || st->code == SL_DROPPED ||
-                st->code == SL_UNAVAILABLE;
-    *(st->code == SL_OK ? &counters->answered : shed ? &counters->dropped : &counters->failed) += 1;
-    if (st->code == SL_OK) counters->rows += (uint64_t)request->rows;
-    counters->in_flight--;
+    const sl_service *service = admission->service;
+    bool succeeded = st->code == SL_OK;
+    *(succeeded ? &counters->answered : is_shed(st->code) ? &counters->dropped : &counters->failed) += 1;
+    if (succeeded) counters->rows += (uint64_t)request->rows;
+    lane->pressure.answers += succeeded;
+    if (--counters->in_flight == 0) sl_pressure_set_busy(&lane->pressure, false);
     admission->unanswered--;
+    admission->clients -= --request->client->open == 0;
+    request->client = NULL;
+    if (succeeded && service->observe) service->observe(service->observer, request);
     request->reply(request, st);
 }
 
+static void answer(sl_admission *admission, sl_flight *flight, const sl_status *st) {
+    flight->answered = true;
+    sl_heap_remove(&admission->deadlines, &flight->deadline);
+    reply(admission, flight->lane, flight->request, st);
+}
+
+/* Streams' state counts too, but cannot shut every request out. */
 static bool fits(const sl_admission *admission, const sl_request *request) {
-    return admission->requests < admission->max_requests &&
-           request->bytes <= admission->max_bytes - admission->bytes;
+    return admission->requests == 0 ||
+           (admission->requests < admission->max_requests &&
+            request->bytes <= admission->max_bytes - admission->bytes - admission->streams.bytes);
 }
 
 static void admit(sl_admission *admission, sl_flight *flight) {
+    sl_heap_remove(&admission->waiting, &flight->turn);
     flight->admitted = true;
     admission->requests++;
     admission->bytes += flight->request->bytes;
@@ -36,14 +65,11 @@ void sl_admission_abort(sl_admission *admission, sl_flight *flight, sl_code code
     if (flight->answered) return;
     sl_status st;
     sl_status_set(&st, code, "%s", why);
-    flight->answered = true;
     sl_flight_stop(flight, NULL);
-    if (!flight->admitted) { /* it lands like any other, so that no list changes under a caller */
-        TAILQ_REMOVE(&admission->waiting, flight, queued);
-        admit(admission, flight);
-    }
+    /* It lands like any other, so that no list changes under a caller. */
+    if (!flight->admitted) admit(admission, flight);
     sl_lane_withdraw(flight->lane, flight);
-    reply(admission, flight->lane, flight->request, &st);
+    answer(admission, flight, &st);
 }
 
 static sl_flight *oldest_before(const sl_admission *admission, const sl_lane *lane,
@@ -67,6 +93,21 @@ static sl_code apply_when_full(sl_admission *admission, sl_lane *lane, sl_status
     return SL_OK;
 }
 
+/* Clients take turns, so one with few open requests waits behind few of each other's. */
+static sl_code check_deadline(sl_admission *admission, sl_lane *lane, const sl_request *request,
+                              sl_status *st) {
+    if (admission->waiting.least || !fits(admission, request))
+        return sl_fail(st, SL_OVERLOADED, "%" PRId64 " requests of %s in all are admitted already",
+                       admission->requests, sl_size_text(admission->bytes).text);
+    int64_t ahead =
+        SL_MIN((int64_t)lane->counters.in_flight, request->client->open * admission->clients) - 1;
+    if (ahead > admission->least_queue &&
+        sl_pressure_refuses(&lane->pressure, ahead, request->timeout_ns, sl_now_ns()))
+        return sl_fail(st, SL_OVERLOADED,
+                       "behind %" PRId64 " other requests, the answer would not come in time", ahead);
+    return SL_OK;
+}
+
 static sl_code examine(sl_admission *admission, sl_lane *lane, sl_request *request, sl_status *st) {
     if (admission->closed) return sl_fail(st, SL_UNAVAILABLE, "the server is shutting down");
     if (request->refusal.code != SL_OK)
@@ -78,66 +119,86 @@ static sl_code examine(sl_admission *admission, sl_lane *lane, sl_request *reque
                        "the request and its answer need %s, and all requests together may use %s; "
                        "send fewer rows or raise --memory",
                        sl_size_text(request->bytes).text, sl_size_text(admission->max_bytes).text);
-    if (request->timeout_ns && !(TAILQ_EMPTY(&admission->waiting) && fits(admission, request)))
-        return sl_fail(st, SL_OVERLOADED, "%" PRId64 " requests of %s in all are admitted already",
-                       admission->requests, sl_size_text(admission->bytes).text);
+    if (request->timeout_ns) SL_TRY(check_deadline(admission, lane, request, st));
     return apply_when_full(admission, lane, st);
 }
 
-int64_t sl_admission_submit(sl_admission *admission, sl_lane *lane, sl_request *request) {
+static sl_code let_in(sl_admission *admission, sl_lane *lane, sl_request *request, sl_status *st) {
+    sl_code code = examine(admission, lane, request, st);
+    if (lane->plan->ordered_stages == 0) return code;
+    if (code == SL_OK) return sl_stream_join(&admission->streams, lane, request->flight, st);
+    bool lost = lane->plan->memory_count > 0 && (is_shed(code) || code == SL_NO_MEMORY);
+    sl_stream_skip(&admission->streams, lane, request, lost);
+    return code;
+}
+
+void sl_admission_submit(sl_admission *admission, sl_lane *lane, sl_request *request) {
     sl_status st;
-    lane->counters.accepted++;
-    lane->counters.in_flight++;
-    admission->unanswered++;
-    if (examine(admission, lane, request, &st) != SL_OK) {
+    count_in(admission, lane, request);
+    if (let_in(admission, lane, request, &st) != SL_OK) {
         reply(admission, lane, request, &st);
         if (request->flight)
             sl_flight_destroy(request->flight);
         else
             sl_request_destroy(request);
-        return 0;
+        return;
     }
     sl_flight *flight = request->flight;
+    sl_client *client = request->client;
     flight->lane = lane;
     if (request->timeout_ns)
-        flight->deadline_ns = sl_dim_add(NULL, sl_now_ns(), request->timeout_ns);
+        sl_heap_push(&admission->deadlines, &flight->deadline,
+                     (uint64_t)sl_dim_add(NULL, sl_now_ns(), request->timeout_ns));
     TAILQ_INSERT_TAIL(&admission->open, flight, open);
-    TAILQ_INSERT_TAIL(&admission->waiting, flight, queued);
-    sl_admission_tidy(admission);
-    return flight->deadline_ns;
+    if (!admission->waiting.least && fits(admission, request)) {
+        admit(admission, flight);
+        return;
+    }
+    client->admission_turn = SL_MAX(client->admission_turn, admission->turn) + 1;
+    sl_heap_push(&admission->waiting, &flight->turn, client->admission_turn);
 }
 
-void sl_admission_land(sl_admission *admission, sl_flight *flight) {
+static void end_flight(sl_admission *admission, sl_flight *flight) {
     TAILQ_REMOVE(&admission->open, flight, open);
     admission->requests--;
     admission->bytes -= flight->request->bytes;
-    if (!flight->answered) {
-        flight->answered = true;
-        reply(admission, flight->lane, flight->request, &flight->failure);
-    }
+    if (!flight->answered) answer(admission, flight, &flight->failure);
     sl_flight_destroy(flight);
 }
 
+void sl_admission_land(sl_admission *admission, sl_flight *flight) {
+    flight->next_landed = NULL;
+    if (flight->stream) flight = sl_stream_settle(&admission->streams, flight);
+    for (sl_flight *next; flight; flight = next) {
+        next = flight->next_landed;
+        end_flight(admission, flight);
+    }
+}
+
 void sl_admission_tidy(sl_admission *admission) {
-    for (sl_flight *flight;
-         (flight = TAILQ_FIRST(&admission->waiting)) && fits(admission, flight->request);) {
-        TAILQ_REMOVE(&admission->waiting, flight, queued);
+    while (admission->waiting.least) {
+        sl_flight *flight = SL_CONTAINER_OF(admission->waiting.least, sl_flight, turn);
+        if (!fits(admission, flight->request)) return;
+        admission->turn = flight->turn.key;
         admit(admission, flight);
     }
 }
 
-int64_t sl_admission_expire(sl_admission *admission, int64_t now_ns) {
-    int64_t next_ns = 0;
-    sl_flight *flight;
-    TAILQ_FOREACH(flight, &admission->open, open) {
-        if (flight->answered || !flight->deadline_ns) continue;
-        if (flight->deadline_ns <= now_ns)
-            sl_admission_abort(admission, flight, SL_DEADLINE,
-                               "the timeout passed before the answer was ready");
-        else if (!next_ns || flight->deadline_ns < next_ns)
-            next_ns = flight->deadline_ns;
+void sl_admission_expire(sl_admission *admission, int64_t now_ns) {
+    while (admission->deadlines.least && admission->deadlines.least->key <= (uint64_t)now_ns) {
+        sl_flight *flight = SL_CONTAINER_OF(admission->deadlines.least, sl_flight, deadline);
+        sl_pressure_note_expiry(&flight->lane->pressure, now_ns);
+        sl_admission_abort(admission, flight, SL_DEADLINE,
+                           "the timeout passed before the answer was ready");
     }
-    return next_ns;
+    sl_stream_table_expire(&admission->streams, now_ns);
+}
+
+int64_t sl_admission_due_ns(const sl_admission *admission) {
+    int64_t idle_ns = sl_stream_table_due_ns(&admission->streams);
+    if (!admission->deadlines.least) return idle_ns;
+    int64_t deadline_ns = (int64_t)admission->deadlines.least->key;
+    return idle_ns ? SL_MIN(idle_ns, deadline_ns) : deadline_ns;
 }
 
 size_t sl_admission_cut_off(sl_admission *admission) {

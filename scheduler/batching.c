@@ -13,12 +13,14 @@ enum { MOST_MERGED_BYTES = 4 << 20 };
 
 void sl_batch_measure(const sl_stage *stage, sl_part *part) {
     part->tokens = part->longest = part->bytes = 0;
+    if (part->counts) part->rows = part->counts[stage->space];
     for (size_t i = 0; i < stage->span.inputs.count; i++) {
+        if (stage->input_slots[i] == SL_NO_SLOT) continue;
         const sl_tensor *in = &part->slots[stage->input_slots[i]];
         if (in->dtype != SL_NONE && stage->span.inputs.items[i]->row_axis != SL_NO_ROWS)
             part->bytes += sl_tensor_footprint(in);
     }
-    if (stage->settings.wait_ns) part->arrived_ns = sl_now_ns();
+    if (stage->settings.wait_ns || stage->pace.row_ns > 0) part->arrived_ns = sl_now_ns();
     if (stage->ragged_input < 0) return;
     const sl_tensor *ragged = &part->slots[stage->input_slots[stage->ragged_input]];
     part->tokens = ragged->offsets[ragged->shape[0]] - ragged->offsets[0];
@@ -44,31 +46,40 @@ static bool inputs_agree(const sl_stage *stage, int row_axis, const sl_tensor *a
 static bool may_merge(const sl_stage *stage, const sl_part *a, const sl_part *b) {
     for (size_t i = 0; i < stage->span.inputs.count; i++) {
         int slot = stage->input_slots[i], axis = stage->span.inputs.items[i]->row_axis;
+        if (slot == SL_NO_SLOT) continue;
         /* Where the axis is a multiple of the rows, the multiples must agree. */
         if (axis != SL_NO_ROWS &&
             a->slots[slot].shape[axis] * b->rows != b->slots[slot].shape[axis] * a->rows)
             return false;
         if (!inputs_agree(stage, axis, &a->slots[slot], &b->slots[slot])) return false;
     }
-    return b->rows > 0;
+    return true;
 }
 
-typedef struct {
-    int64_t rows, tokens, longest, bytes;
-} load;
-
-static load with_part(load sum, const sl_part *part) {
-    return (load){sum.rows + part->rows, sum.tokens + part->tokens,
+static sl_load with_part(sl_load sum, const sl_part *part) {
+    return (sl_load){sum.model && sum.model->rows ? sum.model : part, sum.rows + part->rows, sum.tokens + part->tokens,
                   SL_MAX(sum.longest, part->longest), sum.bytes + part->bytes};
 }
 
-static int64_t cost(const sl_stage *stage, load sum) {
+static int64_t cost(const sl_stage *stage, sl_load sum) {
     return stage->pads ? sum.rows * sum.longest : sum.tokens;
 }
 
-static bool within_limits(const sl_stage *stage, load sum) {
+static bool within_limits(const sl_stage *stage, sl_load sum) {
     return sum.rows <= stage->settings.max_rows && cost(stage, sum) <= stage->settings.max_tokens &&
            sum.bytes <= MOST_MERGED_BYTES;
+}
+
+bool sl_batch_add(const sl_stage *stage, sl_load *load, const sl_part *part) {
+    sl_load larger = with_part(*load, part);
+    if (load->model && stage->kind == SL_STAGE_BY_PART) {
+        load->full = larger.bytes > MOST_MERGED_BYTES;
+    } else if (load->model) {
+        load->full = stage->rows == SL_ROWS_TIED || !within_limits(stage, larger);
+        if (!load->full && !may_merge(stage, load->model, part)) return false;
+    }
+    if (!load->full) *load = larger;
+    return !load->full;
 }
 
 typedef struct {
@@ -107,11 +118,11 @@ static sl_choice add_mates(const sl_stage *stage, sl_part *const waiting[], size
     const sl_part *first = waiting[chosen[0]];
     size_t mate_count = rank_mates(stage, waiting, count, chosen[0], mates);
     sl_choice choice = {.count = 1};
-    load sum = with_part((load){0}, first);
+    sl_load sum = with_part((sl_load){0}, first);
     for (size_t m = 0; m < mate_count && choice.count < most && sum.rows < stage->settings.max_rows;
          m++) {
         const sl_part *mate = waiting[mates[m].index];
-        load larger = with_part(sum, mate);
+        sl_load larger = with_part(sum, mate);
         bool fits = within_limits(stage, larger);
         choice.full |= !fits;
         bool wasteful =
@@ -128,14 +139,18 @@ static sl_choice add_mates(const sl_stage *stage, sl_part *const waiting[], size
 
 sl_choice sl_batch_choose(const sl_stage *stage, sl_part *const waiting[], size_t count,
                           size_t most, size_t out_chosen[]) {
-    size_t stopped = 0, first = 0;
-    for (size_t i = 0; i < count && stopped < most; i++) {
-        if (sl_flight_stopped(waiting[i]->flight)) out_chosen[stopped++] = i;
-        if (waiting[i]->turn < waiting[first]->turn) first = i;
+    size_t chosen = 0, empty = count;
+    for (size_t i = 0; i < count && chosen < most; i++) {
+        if (sl_flight_stopped(waiting[i]->flight)) out_chosen[chosen++] = i;
+        if (waiting[i]->rows == 0) empty = SL_MIN(empty, i);
     }
-    if (stopped) return (sl_choice){stopped, true};
-    out_chosen[0] = first;
-    if (stage->rows == SL_ROWS_TIED || waiting[first]->rows == 0) return (sl_choice){1, true};
+    if (chosen) return (sl_choice){chosen, true};
+    sl_load load = {0};
+    for (size_t i = empty; i < count && chosen < most; i++)
+        if (waiting[i]->rows == 0 && sl_batch_add(stage, &load, waiting[i])) out_chosen[chosen++] = i;
+    if (chosen) return (sl_choice){chosen, true};
+    out_chosen[0] = 0;
+    if (stage->rows == SL_ROWS_TIED) return (sl_choice){1, true};
     return add_mates(stage, waiting, count, most, out_chosen);
 }
 

@@ -13,11 +13,22 @@ typedef struct {
     bool full; /* waiting could not make it larger */
 } sl_choice;
 
-/* Writes to out_chosen[] the indices of at most `most` parts that may run together. The part whose
- * turn it is comes first. Where the stage pads, its mates are those nearest to it in length. Parts
- * of stopped flights come before all others, and by themselves. */
+/* Writes to out_chosen[] the indices of at most `most` parts that may run together. waiting[] is in
+ * the order of turns, and its first part is chosen. Where the stage pads, its mates are those nearest
+ * to it in length. Parts of stopped flights come before all others, and by themselves; next, likewise,
+ * those without rows. */
 sl_choice sl_batch_choose(const sl_stage *stage, sl_part *const waiting[], size_t count,
                           size_t most, size_t out_chosen[]);
+
+/* A batch that grows part by part. A zeroed one is empty. */
+typedef struct {
+    const sl_part *model; /* that further parts must be like */
+    int64_t rows, tokens, longest, bytes;
+    bool full;
+} sl_load;
+
+/* Adds the part if it may run with those before it. */
+bool sl_batch_add(const sl_stage *stage, sl_load *load, const sl_part *part);
 
 /* Sets in[], the stage's inputs, which the caller releases even after a failure. */
 sl_code sl_batch_join(const sl_stage *stage, sl_part *const parts[], size_t count, sl_tensor in[],

@@ -2,19 +2,23 @@
 
 #include "engine/alloc.h"
 #include "engine/rows.h"
+#include "scheduler/stream.h"
 
 static size_t piece_count(const sl_flight *flight) {
     return (size_t)flight->part_count * flight->request->plan->graph->outputs.count;
 }
 
 sl_flight *sl_flight_create(sl_request *request) {
-    sl_flight *flight = sl_calloc(1, sizeof *flight);
+    sl_flight *flight =
+        sl_calloc(1, sizeof *flight + (size_t)request->plan->memory_count * sizeof(sl_memory));
     if (!flight) return NULL;
+    flight->memories = (sl_memory *)(flight + 1);
     int64_t part_rows = request->plan->part_rows;
     flight->request = request;
     flight->part_count =
         part_rows && request->rows > part_rows ? (request->rows - 1) / part_rows + 1 : 1;
     atomic_init(&flight->unfinished, flight->part_count);
+    request->bytes = sl_dim_add(NULL, request->bytes, request->plan->stream_bytes);
     request->bytes = sl_dim_add(
         NULL, request->bytes, (int64_t)(sizeof *flight + piece_count(flight) * sizeof(sl_tensor)));
     request->flight = flight;
@@ -28,8 +32,29 @@ static void release_pieces(sl_flight *flight) {
     flight->pieces = NULL;
 }
 
-void sl_flight_destroy(sl_flight *flight) {
+static void release_results(sl_flight *flight) {
     release_pieces(flight);
+    for (int i = 0; i < flight->request->plan->memory_count; i++)
+        sl_memory_assign(&flight->memories[i], &(sl_memory){0});
+}
+
+void sl_flight_rewind(sl_flight *flight) {
+    sl_request *request = flight->request;
+    release_results(flight);
+    for (size_t i = 0; i < request->plan->graph->outputs.count; i++)
+        sl_tensor_release(&request->outputs[i]);
+    sl_buffer_release(request->encoded);
+    request->encoded = NULL;
+    atomic_store(&flight->unfinished, flight->part_count);
+    atomic_store(&flight->stopped, false);
+    atomic_store(&flight->reached, 0);
+    flight->failure.code = SL_OK;
+    flight->parts_sent = 0;
+    flight->begun = flight->landed = false;
+}
+
+void sl_flight_destroy(sl_flight *flight) {
+    release_results(flight);
     sl_request_destroy(flight->request);
     sl_free(flight);
 }
@@ -62,17 +87,26 @@ static sl_code fill_part(sl_flight *flight, sl_part *part, sl_status *st) {
     return SL_OK;
 }
 
-sl_part *sl_flight_next_part(sl_flight *flight) {
+static sl_part *create_part(sl_flight *flight, uint64_t turn) {
+    const sl_plan *plan = flight->request->plan;
+    size_t spaces = plan->graph->spaces.count;
+    sl_part *part = sl_calloc(1, sizeof *part + (size_t)plan->slot_count * sizeof(sl_tensor) +
+                                     spaces * sizeof(int64_t));
+    if (!part) return NULL;
+    part->flight = flight;
+    part->stream = flight->stream;
+    part->index = flight->parts_sent;
+    part->turn = turn;
+    if (spaces > 1) part->counts = (int64_t *)(part->slots + plan->slot_count);
+    return part;
+}
+
+sl_part *sl_flight_next_part(sl_flight *flight, uint64_t turn) {
     sl_status st;
     if (sl_flight_stopped(flight)) return NULL;
-    sl_part *part =
-        sl_calloc(1, sizeof *part + (size_t)flight->request->plan->slot_count * sizeof(sl_tensor));
-    if (part) {
-        part->flight = flight;
-        part->index = flight->parts_sent;
-        part->turn = flight->first_turn + (uint64_t)part->index;
-    }
+    sl_part *part = create_part(flight, turn);
     if ((part ? fill_part(flight, part, &st) : sl_no_memory(&st)) == SL_OK) {
+        if (part->counts) part->counts[0] = part->rows;
         flight->parts_sent++;
         return part;
     }
@@ -132,6 +166,7 @@ sl_flight *sl_part_finish(sl_part *part) {
         if (request->wanted[i])
             *kept = sl_tensor_share(&part->slots[request->plan->output_slots[i]]);
     }
+    if (part->stream) atomic_fetch_sub(&part->stream->parts_out, 1);
     destroy_part(part);
     if (!sl_flight_finish_parts(flight, 1)) return NULL;
     if (!sl_flight_stopped(flight) && assemble(flight, &st) != SL_OK) sl_flight_stop(flight, &st);

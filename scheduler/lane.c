@@ -7,8 +7,10 @@ enum { BURST = 64 };
 static void landed(sl_course *course, sl_flight *first, sl_flight *last) {
     sl_inbox *inbox = SL_CONTAINER_OF(course, sl_lane, course)->inbox;
     sl_flight *older = atomic_load(&inbox->landed);
-    do last->next_landed = older;
-    while (!atomic_compare_exchange_weak(&inbox->landed, &older, first));
+    while (first) {
+        last->next_landed = older;
+        if (atomic_compare_exchange_weak(&inbox->landed, &older, first)) break;
+    }
     sl_bell_ring(&inbox->bell);
 }
 
@@ -29,7 +31,7 @@ sl_code sl_lane_init(sl_lane *lane, sl_plan *plan, const sl_machine *machine, sl
     lane->course.landed = landed;
     lane->course.made_room = made_room;
     lane->course.returned = returned;
-    TAILQ_INIT(&lane->feeding);
+    TAILQ_INIT(&lane->stalled);
     lane->stations = sl_calloc(plan->stages.count, sizeof(sl_station));
     if (!lane->stations) return sl_no_memory(st);
     for (size_t i = 0; i < plan->stages.count; i++) {
@@ -38,6 +40,8 @@ sl_code sl_lane_init(sl_lane *lane, sl_plan *plan, const sl_machine *machine, sl
         station->course = &lane->course;
         station->index = i;
         station->next = i + 1 < plan->stages.count ? station + 1 : NULL;
+        station->ordered = i < plan->ordered_stages;
+        station->reports = !station->next && plan->stream_parts;
         SL_TRY(sl_machine_place(machine, station->stage, &station->placement, st));
         SL_TRY(sl_station_init(station, st));
     }
@@ -62,51 +66,118 @@ const sl_station *sl_lane_overflowing(const sl_lane *lane) {
     return NULL;
 }
 
-void sl_lane_enter(sl_lane *lane, sl_flight *flight) {
-    flight->first_turn = atomic_load(&lane->course.turn) + 1;
-    lane->parts_due += (uint64_t)flight->part_count;
-    /* Before older ones that have had a part already, behind those that have not. */
-    sl_flight *before = TAILQ_LAST(&lane->feeding, sl_flights);
-    while (before && before->parts_sent > 0) before = TAILQ_PREV(before, sl_flights, queued);
-    if (before)
-        TAILQ_INSERT_AFTER(&lane->feeding, before, flight, queued);
+/* Clients take turns with their requests' first parts, and apart from that with the later parts. So
+ * a small request overtakes large ones, its own client's too, and nobody gains by sending more. */
+static uint64_t next_turn(sl_lane *lane, const sl_flight *flight, uint64_t last_turn) {
+    sl_client *client = flight->request->client;
+    uint64_t now = atomic_load_explicit(&lane->course.turn, memory_order_relaxed);
+    if (client->lane != lane) client->request_turn = client->part_turn = 0;
+    client->lane = lane;
+    if (flight->parts_sent > 0) return client->part_turn = SL_MAX(client->part_turn, last_turn) + 1;
+    /* Turns that were given to requests which then expired are not held against it. */
+    uint64_t turn = SL_MIN(SL_MAX(client->request_turn, now), now + (uint64_t)client->open) + 1;
+    client->request_turn = turn;
+    return SL_MAX(turn, last_turn + 1);
+}
+
+void sl_lane_pause(sl_lane *lane, sl_stream *stream) {
+    if (stream->sending && stream->sending->admitted)
+        sl_heap_remove(&lane->feeding, &stream->sending->turn);
+    if (stream->stalled) TAILQ_REMOVE(&lane->stalled, stream, stall_link);
+    stream->stalled = false;
+}
+
+static bool must_stall(const sl_lane *lane, sl_stream *stream) {
+    return lane->plan->stream_parts && atomic_load(&stream->parts_out) >= lane->plan->stream_parts;
+}
+
+void sl_lane_resume(sl_lane *lane, sl_stream *stream) {
+    while (stream->sending && stream->sending->parts_sent == stream->sending->part_count)
+        stream->sending = TAILQ_NEXT(stream->sending, in_stream);
+    sl_flight *flight = stream->sending;
+    if (!flight || !flight->admitted || flight->turn.queued || stream->rewinding || stream->stalled)
+        return;
+    stream->stalled = must_stall(lane, stream);
+    if (stream->stalled)
+        TAILQ_INSERT_TAIL(&lane->stalled, stream, stall_link);
     else
-        TAILQ_INSERT_HEAD(&lane->feeding, flight, queued);
+        sl_heap_push(&lane->feeding, &flight->turn, next_turn(lane, flight, stream->last_turn));
+}
+
+void sl_lane_enter(sl_lane *lane, sl_flight *flight) {
+    lane->parts_due += (uint64_t)flight->part_count;
+    if (flight->stream)
+        sl_lane_resume(lane, flight->stream);
+    else
+        sl_heap_push(&lane->feeding, &flight->turn, next_turn(lane, flight, 0));
 }
 
 void sl_lane_withdraw(sl_lane *lane, sl_flight *flight) {
     int64_t unsent = flight->part_count - flight->parts_sent;
+    lane->stirred |= flight->begun;
     if (unsent == 0) return;
-    TAILQ_REMOVE(&lane->feeding, flight, queued);
+    sl_heap_remove(&lane->feeding, &flight->turn);
     flight->parts_sent = flight->part_count;
     lane->parts_due -= (uint64_t)unsent;
+    if (flight->stream) sl_lane_resume(lane, flight->stream);
     if (sl_flight_finish_parts(flight, unsent)) landed(&lane->course, flight, flight);
+}
+
+static sl_part *cut_part(sl_lane *lane, sl_flight *flight) {
+    sl_stream *stream = flight->stream;
+    uint64_t turn = flight->turn.key;
+    sl_heap_remove(&lane->feeding, &flight->turn);
+    sl_part *part = sl_flight_next_part(flight, turn);
+    if (!part) {
+        sl_lane_withdraw(lane, flight);
+        return NULL;
+    }
+    if (stream) {
+        part->ticket = stream->tickets++;
+        stream->last_turn = turn;
+        stream->airborne += !flight->begun;
+        atomic_fetch_add(&stream->parts_out, 1);
+        sl_lane_resume(lane, stream);
+    } else if (!sl_part_is_last(part)) {
+        sl_heap_push(&lane->feeding, &flight->turn, next_turn(lane, flight, turn));
+    }
+    flight->begun = true;
+    return part;
 }
 
 static size_t cut_parts(sl_lane *lane, size_t most, sl_part *out_parts[], int64_t *bytes) {
     size_t count = 0;
-    while (count < most && !TAILQ_EMPTY(&lane->feeding)) {
-        sl_flight *flight = TAILQ_FIRST(&lane->feeding);
-        out_parts[count] = sl_flight_next_part(flight);
-        if (!out_parts[count]) {
-            sl_lane_withdraw(lane, flight);
-            continue;
-        }
+    while (count < most && lane->feeding.least) {
+        sl_part *part = cut_part(lane, SL_CONTAINER_OF(lane->feeding.least, sl_flight, turn));
+        if (!part) continue;
         for (size_t i = 0; i < lane->plan->graph->inputs.count; i++)
-            *bytes += sl_tensor_footprint(&out_parts[count]->slots[i]);
-        count++;
-        TAILQ_REMOVE(&lane->feeding, flight, queued);
-        if (flight->parts_sent < flight->part_count)
-            TAILQ_INSERT_TAIL(&lane->feeding, flight, queued);
+            *bytes += sl_tensor_footprint(&part->slots[i]);
+        out_parts[count++] = part;
     }
     return count;
+}
+
+static void release_stalled(sl_lane *lane) {
+    for (sl_stream *stream = TAILQ_FIRST(&lane->stalled), *next; stream; stream = next) {
+        next = TAILQ_NEXT(stream, stall_link);
+        if (must_stall(lane, stream)) continue;
+        sl_lane_pause(lane, stream);
+        sl_lane_resume(lane, stream);
+    }
+}
+
+static void stir(sl_lane *lane) {
+    lane->stirred = false;
+    sl_station_stir_all(lane->stations);
+    for (sl_station *station = lane->stations; station; station = station->next)
+        sl_pool_wake(lane->inbox->pool, station);
 }
 
 /* A whole pipeline that has proved quicker than a hand-over runs here, unless it was given cores.
  */
 static void run_if_quick(sl_station *station, int64_t sent, int64_t bytes) {
     const sl_group *settings = &station->stage->settings;
-    if (station->next || bytes >= atomic_load(&station->quick_bytes) || settings->wait_ns ||
+    if (station->next || bytes >= atomic_load(&station->quick_bytes) || settings->wait_ns || station->stage->pace.row_ns > 0 ||
         atomic_load(&station->waiting) != sent || sl_cores_count(&settings->cores) > 0)
         return;
     sl_replica *replica = sl_station_take(station, 0);
@@ -116,7 +187,9 @@ static void run_if_quick(sl_station *station, int64_t sent, int64_t bytes) {
 void sl_lane_feed(sl_lane *lane) {
     sl_station *first = lane->stations;
     int64_t sent = 0, bytes = 0;
-    while (!TAILQ_EMPTY(&lane->feeding)) {
+    if (lane->stirred) stir(lane);
+    release_stalled(lane);
+    while (lane->feeding.least) {
         atomic_store(&lane->hungry,
                      true); /* before looking, so that new room cannot go unnoticed */
         int64_t room = atomic_load(&first->room);

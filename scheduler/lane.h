@@ -7,6 +7,8 @@
 #include "engine/counters.h"
 #include "scheduler/bell.h"
 #include "scheduler/pool.h"
+#include "scheduler/pressure.h"
+#include "scheduler/stream.h"
 
 /* How other threads reach the loop. */
 typedef struct {
@@ -22,7 +24,10 @@ typedef struct sl_lane {
     sl_course course;
     sl_station *stations;
     sl_counters counters; /* but for those in `course` */
-    sl_flights feeding;   /* they take turns, a part each */
+    sl_pressure pressure;
+    sl_heap feeding;        /* flights, by the turn of their next part */
+    sl_stream_list stalled; /* streams that wait for their own parts to finish */
+    bool stirred;           /* a flight was stopped, so its parts need wait for nothing */
     atomic_bool hungry;   /* ring the bell when there is room */
     uint64_t parts_due;   /* sent, or still to be sent, ever */
 } sl_lane;
@@ -34,7 +39,12 @@ void sl_lane_deinit(sl_lane *lane);
 
 /* The first station whose queue is full and whose group would rather not wait, or NULL. */
 const sl_station *sl_lane_overflowing(const sl_lane *lane);
+/* Takes a flight that is admitted, or rewound. */
 void sl_lane_enter(sl_lane *lane, sl_flight *flight);
+/* Lets a stream send its next part, if it has one and may. */
+void sl_lane_resume(sl_lane *lane, sl_stream *stream);
+/* Keeps it from that. Due before a stream is freed. */
+void sl_lane_pause(sl_lane *lane, sl_stream *stream);
 /* Gives up the parts that a stopped flight has not sent. It still lands through the inbox. */
 void sl_lane_withdraw(sl_lane *lane, sl_flight *flight);
 /* Sends as many parts as have room, and sees that someone runs them. */

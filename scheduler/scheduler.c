@@ -6,7 +6,8 @@
 #include "engine/alloc.h"
 #include "scheduler/admission.h"
 
-enum { DEFAULT_MAX_REQUESTS = 16384, DEFAULT_TEAM = 8 };
+enum { DEFAULT_MAX_REQUESTS = 16384, DEFAULT_TEAM = 8, DEFAULT_MAX_STREAMS = 65536 };
+static const int64_t default_stream_idle_ns = INT64_C(300000000000);
 
 struct sl_scheduler {
     sl_service service;
@@ -90,11 +91,6 @@ static void on_bell(sl_bell *bell) {
     if (!is_busy(self)) uv_unref((uv_handle_t *)&bell->handle);
 }
 
-static void on_turn(uv_prepare_t *feeder) {
-    sl_scheduler *self = feeder->data;
-    for (size_t i = 0; i < self->lane_count; i++) sl_lane_feed(&self->lanes[i]);
-}
-
 static void on_deadline(uv_timer_t *timer);
 
 static void watch_deadline(sl_scheduler *self, int64_t deadline_ns) {
@@ -108,8 +104,14 @@ static void watch_deadline(sl_scheduler *self, int64_t deadline_ns) {
 static void on_deadline(uv_timer_t *timer) {
     sl_scheduler *self = timer->data;
     self->next_deadline_ns = 0;
-    watch_deadline(self, sl_admission_expire(&self->admission, sl_now_ns()));
+    sl_admission_expire(&self->admission, sl_now_ns());
     sl_bell_ring(&self->inbox.bell);
+}
+
+static void on_turn(uv_prepare_t *feeder) {
+    sl_scheduler *self = feeder->data;
+    for (size_t i = 0; i < self->lane_count; i++) sl_lane_feed(&self->lanes[i]);
+    watch_deadline(self, sl_admission_due_ns(&self->admission));
 }
 
 static sl_plan *plan_at(sl_service *service, size_t index) {
@@ -129,7 +131,7 @@ static void submit(sl_service *service, sl_request *request) {
     sl_scheduler *self = owner_of(service);
     sl_lane *lane = self->lanes;
     while (lane->plan != request->plan) lane++;
-    watch_deadline(self, sl_admission_submit(&self->admission, lane, request));
+    sl_admission_submit(&self->admission, lane, request);
     if (is_busy(self)) uv_ref((uv_handle_t *)&self->inbox.bell.handle);
 }
 
@@ -138,6 +140,10 @@ static void abandon(sl_service *service, sl_request *request) {
     sl_admission_abort(&self->admission, request->flight, SL_DROPPED,
                        "nobody waits for the answer");
     sl_bell_ring(&self->inbox.bell);
+}
+
+static void forget(sl_service *service, sl_client *client) {
+    sl_stream_table_forget(&owner_of(service)->admission.streams, client);
 }
 
 static void offload(sl_service *service, sl_job *job) {
@@ -183,15 +189,27 @@ static sl_code open_lanes(sl_scheduler *self, sl_plan *const plans[], size_t cou
     return SL_OK;
 }
 
+static int64_t or_default(int64_t setting, int64_t preset) { return setting ? setting : preset; }
+
+static void set_limits(sl_admission *admission, const sl_scheduler_settings *settings,
+                       const sl_machine *machine) {
+    admission->max_requests = or_default(settings->max_requests, DEFAULT_MAX_REQUESTS);
+    admission->max_bytes = sl_machine_queue_bytes(machine);
+    admission->least_queue = 2 * (int64_t)machine->workers;
+    admission->streams.max_count = or_default(settings->max_streams, DEFAULT_MAX_STREAMS);
+    admission->streams.max_bytes = admission->max_bytes / 2;
+    admission->streams.idle_ns = or_default(settings->stream_idle_ns, default_stream_idle_ns);
+}
+
 static sl_code start(sl_scheduler *self, const sl_scheduler_settings *settings,
                      sl_plan *const plans[], size_t count, sl_status *st) {
     SL_TRY(sl_machine_init(&self->machine, settings, st));
     self->service.buffer_limit_bytes = sl_machine_queue_bytes(&self->machine);
-    self->admission.max_bytes = sl_machine_queue_bytes(&self->machine);
+    set_limits(&self->admission, settings, &self->machine);
     SL_TRY(open_handles(self, self->service.loop, st));
     SL_TRY(open_lanes(self, plans, count, st));
     int64_t team =
-        SL_MIN(settings->max_team ? settings->max_team : DEFAULT_TEAM, omp_get_thread_limit());
+        SL_MIN(or_default(settings->max_team, DEFAULT_TEAM), omp_get_thread_limit());
     sl_pool_settings pool = {.machine = &self->machine,
                              .team = (int)SL_MIN(team, self->machine.workers),
                              .stations = self->stations.items,
@@ -211,10 +229,10 @@ sl_code sl_scheduler_create(uv_loop_t *loop, const sl_scheduler_settings *settin
                                  .counters = counters_at,
                                  .submit = submit,
                                  .abandon = abandon,
+.forget = forget,
                                  .offload = offload};
     self->backlog_end = &self->backlog;
-    sl_admission_init(&self->admission,
-                      settings->max_requests ? settings->max_requests : DEFAULT_MAX_REQUESTS, 0);
+    sl_admission_init(&self->admission, &self->service);
     sl_code code = start(self, settings, plans, plan_count, st);
     if (code == SL_OK)
         *out_scheduler = self;
@@ -252,14 +270,12 @@ void sl_scheduler_destroy(sl_scheduler *scheduler) {
     scheduler->drained = NULL;
     sl_admission_cut_off(&scheduler->admission);
     while (is_busy(scheduler)) { /* running batches end, and the rest are skipped */
-        SL_EACH (station, scheduler->stations) {
-            atomic_store(&(*station)->hold_until_ns, 0);
-            sl_pool_wake(scheduler->inbox.pool, *station);
-        }
+        for (size_t i = 0; i < scheduler->lane_count; i++) sl_lane_feed(&scheduler->lanes[i]);
         empty_inbox(scheduler);
         if (is_busy(scheduler)) uv_sleep(1);
     }
     sl_pool_destroy(scheduler->inbox.pool);
+    sl_stream_table_deinit(&scheduler->admission.streams);
     for (size_t i = 0; i < scheduler->lane_count; i++) sl_lane_deinit(&scheduler->lanes[i]);
     scheduler->lane_count = 0;
     sl_free(scheduler->lanes);

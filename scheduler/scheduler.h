@@ -11,6 +11,7 @@ typedef struct {
     int64_t
         memory_bytes; /* the total for working memory; by default it follows the cgroup's limit */
     int64_t max_team; /* threads for a lone batch */
+    int64_t max_streams, stream_idle_ns;
 } sl_scheduler_settings;
 
 typedef struct sl_scheduler sl_scheduler;

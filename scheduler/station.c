@@ -1,64 +1,36 @@
 #include "scheduler/station.h"
 
+#include <string.h>
+
 #include "engine/alloc.h"
-
-enum { QUICK_NS = 15000, SLOW_NS = 100000 };
-
-typedef enum { VACANT, TAKEN, AWAY, COMPLETE } replica_state;
-
-struct sl_replica {
-    sl_station *station;
-    void *context; /* the device's */
-    _Atomic replica_state state;
-    sl_part **parts;
-    size_t count;
-    size_t done, trying; /* parts[done] and on are in the batch; fewer than all after a failure */
-    sl_tensor *tensors;  /* the batch's inputs, then its outputs */
-    sl_batch batch;
-};
+#include "scheduler/order.h"
 
 static size_t most_parts(const sl_station *station) {
     return (size_t)SL_MIN(station->stage->settings.max_rows, SL_MOST_CONSIDERED);
 }
 
-static void complete(sl_batch *batch) {
-    sl_replica *replica = SL_CONTAINER_OF(batch, sl_replica, batch);
-    sl_station *station = replica->station;
-    if (atomic_exchange(&replica->state, COMPLETE) != AWAY) return;
-    /* There is a cell for each replica, but a worker may not have let go of this one yet. */
-    while (sl_ring_push(station->returned, (void *[]){replica}, 1) == 0) continue;
-    atomic_fetch_add(&station->returned_count, 1);
-    station->course->returned(station->course, station);
+/* An ordered station must see all its parts, since any of them may be the one that can go. */
+static int64_t places(const sl_station *station) {
+    int64_t capacity = station->stage->settings.capacity;
+    return station->ordered ? SL_MIN(capacity, SL_MOST_CONSIDERED) : capacity;
 }
 
 sl_code sl_station_init(sl_station *station, sl_status *st) {
-    const sl_stage *stage = station->stage;
     size_t count = (size_t)station->placement.replicas;
-    station->ring = sl_ring_create((size_t)stage->settings.capacity);
+    station->ring = sl_ring_create((size_t)places(station));
     station->returned = sl_ring_create(count);
     station->replicas = sl_calloc(count, sizeof(sl_replica));
     if (!station->ring || !station->returned || !station->replicas) return sl_no_memory(st);
-    atomic_init(&station->room, stage->settings.capacity);
+    atomic_init(&station->room, places(station));
     atomic_init(&station->vacant_replicas, station->placement.replicas);
-    for (sl_replica *replica = station->replicas; replica < station->replicas + count; replica++) {
-        replica->station = station;
-        replica->context =
-            stage->device->replica_create(stage->built, station->placement.replica_bytes);
-        replica->parts = sl_calloc(most_parts(station), sizeof(sl_part *));
-        replica->tensors =
-            sl_calloc(stage->span.inputs.count + stage->span.outputs.count, sizeof(sl_tensor));
-        if (!replica->context || !replica->parts || !replica->tensors) return sl_no_memory(st);
-    }
+    for (size_t i = 0; i < count; i++)
+        SL_TRY(sl_replica_init(&station->replicas[i], station, most_parts(station), st));
     return SL_OK;
 }
 
 void sl_station_deinit(sl_station *station) {
-    for (int i = 0; station->replicas && i < station->placement.replicas; i++) {
-        sl_replica *replica = &station->replicas[i];
-        if (replica->context) station->stage->device->replica_destroy(replica->context);
-        sl_free(replica->parts);
-        sl_free(replica->tensors);
-    }
+    for (int i = 0; station->replicas && i < station->placement.replicas; i++)
+        sl_replica_deinit(&station->replicas[i]);
     sl_free(station->replicas);
     sl_ring_destroy(station->ring);
     sl_ring_destroy(station->returned);
@@ -70,6 +42,12 @@ void sl_station_send(sl_station *station, sl_part *const parts[], size_t count) 
     /* Room is given back only after its cell is free, so all of them fit. */
     sl_ring_push(station->ring, (void *const *)parts, count);
     atomic_fetch_add(&station->waiting, (int64_t)count);
+    atomic_fetch_add(&station->events, 1);
+}
+
+void sl_station_stir_all(sl_station *station) {
+    for (station -= station->index; station; station = station->next)
+        atomic_fetch_add(&station->events, 1);
 }
 
 bool sl_station_ready(sl_station *station) {
@@ -77,21 +55,43 @@ bool sl_station_ready(sl_station *station) {
     int64_t waiting = atomic_load(&station->waiting);
     if (waiting <= 0 || atomic_load(&station->vacant_replicas) == 0) return false;
     if (station->next && atomic_load(&station->next->room) == 0) return false;
-    return waiting > atomic_load(&station->held) ||
-           sl_now_ns() >= atomic_load(&station->hold_until_ns);
+    if (atomic_load(&station->events) != atomic_load(&station->events_in_vain)) return true;
+    int64_t until_ns = atomic_load(&station->hold_until_ns);
+    return until_ns && sl_now_ns() >= until_ns;
 }
 
-/* Whether a batch that is not full should wait for more. */
-static bool hold(sl_station *station) {
+/* Until when a batch that is not full should wait for more; 0 if it should not. */
+static int64_t hold_until(const sl_station *station) {
     const sl_group *settings = &station->stage->settings;
     if (!settings->wait_ns ||
         (int64_t)station->lobby_count >= SL_MIN(settings->capacity, SL_MOST_CONSIDERED))
-        return false;
-    int64_t until_ns = station->lobby[0]->arrived_ns + settings->wait_ns;
-    if (sl_now_ns() >= until_ns) return false;
-    atomic_store(&station->hold_until_ns, until_ns);
-    atomic_store(&station->held, (int64_t)station->lobby_count);
-    return true;
+        return 0;
+    int64_t oldest_ns = INT64_MAX;
+    for (size_t i = 0; i < station->lobby_count; i++)
+        if (station->lobby[i]->arrived_ns) oldest_ns = SL_MIN(oldest_ns, station->lobby[i]->arrived_ns);
+    int64_t until_ns = sl_dim_add(NULL, oldest_ns, settings->wait_ns);
+    return oldest_ns < INT64_MAX && sl_now_ns() < until_ns ? until_ns : 0;
+}
+
+static void fill_lobby(sl_station *station) {
+    sl_part **lobby = station->lobby;
+    size_t sorted = station->lobby_count;
+    station->lobby_count +=
+        sl_ring_pop(station->ring, (void **)lobby + sorted, SL_MOST_CONSIDERED - sorted);
+    for (sorted = SL_MAX(sorted, 1); sorted < station->lobby_count; sorted++) {
+        sl_part *part = lobby[sorted];
+        if (lobby[sorted - 1]->turn <= part->turn) continue;
+        size_t low = 0;
+        for (size_t high = sorted - 1; low < high;) {
+            size_t middle = (low + high) / 2;
+            if (lobby[middle]->turn <= part->turn)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        memmove((void *)(lobby + low + 1), (void *)(lobby + low), (sorted - low) * sizeof(sl_part *));
+        lobby[low] = part;
+    }
 }
 
 static void leave_lobby(sl_station *station, const size_t chosen[], size_t count,
@@ -106,8 +106,6 @@ static void leave_lobby(sl_station *station, const size_t chosen[], size_t count
     for (size_t i = 0; i < station->lobby_count; i++)
         if (station->lobby[i]) station->lobby[kept++] = station->lobby[i];
     station->lobby_count = kept;
-    atomic_store(&station->held, 0);
-    atomic_store(&station->hold_until_ns, 0);
     atomic_fetch_sub(&station->waiting, (int64_t)count);
     atomic_fetch_add(&station->room, (int64_t)count);
     atomic_fetch_add_explicit(&station->taken, count, memory_order_relaxed);
@@ -117,36 +115,53 @@ static sl_replica *occupy_replica(sl_station *station, int hint) {
     atomic_fetch_sub(&station->vacant_replicas, 1);
     for (;; hint++) { /* one is vacant, and only the chooser takes any */
         sl_replica *replica = &station->replicas[hint % station->placement.replicas];
-        if (atomic_load(&replica->state) != VACANT) continue;
-        atomic_store(&replica->state, TAKEN);
+        if (atomic_load(&replica->state) != SL_REPLICA_VACANT) continue;
+        atomic_store(&replica->state, SL_REPLICA_TAKEN);
         return replica;
     }
+}
+
+/* How many parts are to go now. If none, *out_until_ns is when that may change by itself, or 0. */
+static size_t pick(sl_station *station, size_t most, size_t out_chosen[], int64_t *out_until_ns) {
+    const sl_stage *stage = station->stage;
+    sl_choice choice =
+        station->ordered || stage->kind == SL_STAGE_BY_PART
+            ? sl_order_choose(station, most, out_chosen, out_until_ns)
+            : sl_batch_choose(stage, station->lobby, station->lobby_count, most, out_chosen);
+    if (choice.full || !(*out_until_ns = hold_until(station))) return choice.count;
+    sl_order_undo(station, out_chosen, choice.count);
+    return 0;
+}
+
+/* Newcomers take their turns from here on, just before the part that has waited longest. */
+static void advance_turn(sl_station *station, const sl_part *taken) {
+    uint64_t turn = station->lobby_count ? station->lobby[0]->turn - 1 : taken->turn;
+    if (turn > atomic_load(&station->course->turn)) atomic_store(&station->course->turn, turn);
 }
 
 /* Only the chooser takes from this station's replicas and from the next one's room. */
 static sl_replica *choose(sl_station *station, int hint) {
     size_t chosen[SL_MOST_CONSIDERED], most = most_parts(station);
-    station->lobby_count +=
-        sl_ring_pop(station->ring, (void **)station->lobby + station->lobby_count,
-                    SL_MOST_CONSIDERED - station->lobby_count);
+    uint64_t events = atomic_load(&station->events);
+    fill_lobby(station);
     if (station->next) {
         size_t room = (size_t)atomic_load(&station->next->room);
         most = SL_MIN(most, room);
     }
     if (!station->lobby_count || !most || atomic_load(&station->vacant_replicas) == 0) return NULL;
-    sl_choice choice =
-        sl_batch_choose(station->stage, station->lobby, station->lobby_count, most, chosen);
-    if (!choice.full && hold(station)) return NULL;
+    int64_t until_ns = 0;
+    size_t count = pick(station, most, chosen, &until_ns);
+    atomic_store(&station->hold_until_ns, count ? 0 : until_ns);
+    atomic_store(&station->events_in_vain, count ? events - 1 : events);
+    if (!count) return NULL;
 
     sl_replica *replica = occupy_replica(station, hint);
-    if (station->next) atomic_fetch_sub(&station->next->room, (int64_t)choice.count);
-    leave_lobby(station, chosen, choice.count, replica->parts);
-    replica->count = replica->trying = choice.count;
+    if (station->next) atomic_fetch_sub(&station->next->room, (int64_t)count);
+    leave_lobby(station, chosen, count, replica->parts);
+    sl_order_lock(station, replica->parts, count);
+    replica->count = replica->trying = count;
     replica->done = 0;
-    uint64_t turn = replica->parts[0]->turn;
-    if (!station->next && !sl_flight_stopped(replica->parts[0]->flight) &&
-        turn > atomic_load(&station->course->turn))
-        atomic_store(&station->course->turn, turn);
+    if (!station->next) advance_turn(station, replica->parts[count - 1]);
     return replica;
 }
 
@@ -161,107 +176,4 @@ sl_replica *sl_station_take(sl_station *station, int hint) {
     atomic_store_explicit(&station->choosing, false, memory_order_release);
     if (replica && station->index == 0) station->course->made_room(station->course);
     return replica;
-}
-
-/* Moves the parts of stopped flights among the done ones; true if any part is left to run. */
-static bool skip_stopped(sl_replica *replica) {
-    for (size_t i = replica->done; i < replica->count; i++) {
-        sl_part *part = replica->parts[i];
-        if (!sl_flight_stopped(part->flight)) continue;
-        replica->parts[i] = replica->parts[replica->done];
-        replica->parts[replica->done++] = part;
-    }
-    replica->trying = SL_MIN(replica->trying, replica->count - replica->done);
-    return replica->trying > 0;
-}
-
-static void note_time(sl_station *station, const sl_batch *batch, int64_t elapsed_ns) {
-    int64_t bytes = 1, quick = atomic_load_explicit(&station->quick_bytes, memory_order_relaxed);
-    for (size_t i = 0; i < station->stage->span.inputs.count; i++)
-        bytes += sl_tensor_footprint(&batch->in[i]);
-    /* The loop would have no team. */
-    if (elapsed_ns * batch->threads < QUICK_NS && bytes > quick && batch->status.code == SL_OK)
-        atomic_store_explicit(&station->quick_bytes, bytes, memory_order_relaxed);
-    else if (elapsed_ns > SLOW_NS && bytes <= quick)
-        atomic_store_explicit(&station->quick_bytes, bytes / 2, memory_order_relaxed);
-}
-
-/* False if the device finishes later; the replica is then no longer the caller's. */
-static bool submit(sl_replica *replica, int threads) {
-    const sl_stage *stage = replica->station->stage;
-    sl_batch *batch = &replica->batch;
-    batch->in = replica->tensors;
-    batch->out = replica->tensors + stage->span.inputs.count;
-    batch->threads = threads;
-    batch->tally = (sl_tally){0};
-    batch->status.code = SL_OK;
-    batch->complete = complete;
-    if (sl_batch_join(stage, replica->parts + replica->done, replica->trying, replica->tensors,
-                      &batch->status) != SL_OK)
-        return true;
-    int64_t start_ns = sl_now_ns();
-    stage->device->submit(replica->context, batch);
-    replica_state expected = TAKEN;
-    if (atomic_compare_exchange_strong(&replica->state, &expected, AWAY)) return false;
-    note_time(replica->station, batch, sl_now_ns() - start_ns);
-    return true;
-}
-
-/* A failed batch is tried again in halves, until the guilty part stands alone. */
-static void settle(sl_replica *replica) {
-    const sl_station *station = replica->station;
-    const sl_batch *batch = &replica->batch;
-    bool failed = batch->status.code != SL_OK;
-    atomic_store(&replica->state, TAKEN);
-    if (!failed) {
-        sl_batch_share_out(station->stage, replica->parts + replica->done, replica->trying,
-                           batch->out);
-        atomic_fetch_add_explicit(&station->course->tokens, batch->tally.tokens,
-                                  memory_order_relaxed);
-        atomic_fetch_add_explicit(&station->course->truncated, batch->tally.truncated,
-                                  memory_order_relaxed);
-        atomic_fetch_add_explicit(&station->course->batches, !station->next, memory_order_relaxed);
-    }
-    if (failed && replica->trying > 1) {
-        replica->trying /= 2;
-    } else {
-        if (failed) sl_flight_stop(replica->parts[replica->done]->flight, &batch->status);
-        replica->done += replica->trying;
-        replica->trying *= 2;
-    }
-    for (size_t i = 0; i < station->stage->span.inputs.count + station->stage->span.outputs.count;
-         i++)
-        sl_tensor_release(&replica->tensors[i]);
-}
-
-static void vacate(sl_replica *replica) {
-    sl_station *station = replica->station;
-    atomic_store(&replica->state, VACANT);
-    atomic_fetch_add(&station->vacant_replicas, 1);
-}
-
-static void pass_on(sl_replica *replica) {
-    sl_station *station = replica->station;
-    sl_flight *first = NULL, *last = NULL;
-    for (size_t p = 0; p < replica->count; p++) {
-        sl_part *part = replica->parts[p];
-        SL_EACH (slot, station->stage->spent_slots) sl_tensor_release(&part->slots[*slot]);
-        sl_flight *landed = station->next ? NULL : sl_part_finish(part);
-        if (!landed) continue;
-        landed->next_landed = first;
-        first = landed;
-        if (!last) last = landed;
-    }
-    if (station->next) sl_station_send(station->next, replica->parts, replica->count);
-    vacate(replica);
-    if (first) station->course->landed(station->course, first, last);
-}
-
-void sl_replica_run(sl_replica *replica, int threads) {
-    if (atomic_load(&replica->state) == COMPLETE) settle(replica);
-    while (skip_stopped(replica)) {
-        if (!submit(replica, threads)) return;
-        settle(replica);
-    }
-    pass_on(replica);
 }

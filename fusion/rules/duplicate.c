@@ -68,6 +68,7 @@ static sl_node *find_twin(sl_match *m, const word *key, size_t bytes) {
 static bool pattern(sl_match *m) {
     /* The matcher tries a sum in both orders, and the second try would find the root itself. */
     if (sl_node_is_glue(m->root) || (m->root->in_count && m->first != m->root->in[0])) return false;
+    if (m->root->op->flags & SL_OP_UNIQUE) return false;
     size_t bytes;
     const word *key = spell_node(m, m->root, &bytes);
     if (!key) return false;

@@ -3,7 +3,7 @@
 
 #include "engine/alloc.h"
 #include "engine/log.h"
-#include "io/config/loader.h"
+#include "io/config/state.h"
 
 static void load_version(sl_loader *loader, sl_yaml *value) {
     if (value->kind != SL_YAML_SCALAR || strcmp(value->text, "1") != 0)
@@ -22,6 +22,7 @@ static void load_name(sl_loader *loader, sl_yaml *value) {
 
 static void load_outputs(sl_loader *loader, sl_yaml *section) {
     if (!sl_loader_allot(loader, &loader->results, section->count)) return;
+    sl_close_states(loader);
     SL_EACH_ITEM(entry, section) {
         sl_terminal *result = &loader->results.outputs[entry - section->items];
         result->name = entry->key;
@@ -54,6 +55,7 @@ static const struct section {
     {"groups", sl_load_groups, MAP},
     {"inputs", sl_load_inputs, MAP | DEFINES | REQUIRED},
     {"constants", sl_load_constants, MAP | DEFINES},
+    {"state", sl_load_states, MAP | DEFINES},
     {"nodes", sl_load_nodes, MAP | DEFINES},
     {"outputs", load_outputs, MAP | REQUIRED},
 };

@@ -3,8 +3,8 @@
 
 #include "io/config/loader.h"
 
-enum { DTYPE, SHAPE, OPTIONAL, ROWS, KEY_COUNT };
-static const char *const keys[KEY_COUNT] = {"dtype", "shape", "optional", "rows"};
+enum { DTYPE, SHAPE, OPTIONAL, ROWS, PCM, KEY_COUNT };
+static const char *const keys[KEY_COUNT] = {"dtype", "shape", "optional", "rows", "pcm"};
 
 bool sl_config_is_symbol(const char *text) {
     if (!*text || isdigit((unsigned char)*text)) return false;
@@ -119,6 +119,10 @@ static void load_input(sl_loader *loader, sl_yaml *entry, const sl_map *row_name
     if (sound && !rows && type.rank > 0 && type.shape[0] == loader->graph->rows)
         sound = sl_loader_fail(loader, values[ROWS]->place,
                                "its first size has a name that means the rows; choose another");
+    bool pcm = false;
+    sound &= !values[PCM] || sl_read_bool(loader, values[PCM], &pcm);
+    if (sound && pcm && type.dtype != SL_F32)
+        sound = sl_loader_fail(loader, values[PCM]->place, "'pcm' needs the dtype float32");
     if (!sound) return;
     input->optional = optional;
     if (loader->inlined) {
@@ -126,7 +130,10 @@ static void load_input(sl_loader *loader, sl_yaml *entry, const sl_map *row_name
         return;
     }
     input->outputs[0].value = sl_graph_input(loader->graph, entry->key, &type, optional);
-    if (!input->outputs[0].value) sl_loader_no_memory(loader);
+    if (input->outputs[0].value)
+        loader->graph->inputs.items[loader->graph->inputs.count - 1].pcm = pcm;
+    else
+        sl_loader_no_memory(loader);
 }
 
 void sl_load_inputs(sl_loader *loader, sl_yaml *section) {

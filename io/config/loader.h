@@ -11,7 +11,7 @@
 
 /* An input, a constant or a node: they share one set of names. */
 typedef struct sl_definition {
-    const char *kind; /* "input", "constant" or "node" */
+    const char *kind; /* "input", "constant", "state" or "node" */
     sl_yaml *entry;
     /* Its results. A value is NULL if it could not be built, and so is `outputs` if not even their
      * names are known. Only a node's have names. */
@@ -21,6 +21,7 @@ typedef struct sl_definition {
     bool optional;
     bool absent; /* an optional input of an inlined file, which its node leaves out */
     enum { SL_SETTLED, SL_WAITING, SL_VISITING } progress;
+    const sl_yaml *anchors; /* of a state, once they are found */
     struct sl_definition *next;
 } sl_definition;
 

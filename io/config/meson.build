@@ -16,6 +16,8 @@ sources += files(
   'parameters.c',
   'pipeline.c',
   'precompute.c',
+  'state.c',
+  'state_rows.c',
   'variables.c',
   'write.c',
 )

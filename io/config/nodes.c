@@ -4,6 +4,7 @@
 
 #include "engine/alloc.h"
 #include "io/config/node.h"
+#include "io/config/state.h"
 
 enum { MAX_NAMED_IN_CYCLE = 12 };
 
@@ -37,7 +38,9 @@ static bool add_edges(search *s, const sl_yaml *operands) {
 static bool enter(search *s, sl_definition *node) {
     node->progress = SL_VISITING;
     visit entered = {node, s->edges.count, s->edges.count};
-    return sl_array_push(&s->path, entered) && add_edges(s, sl_yaml_find(node->entry, "input")) &&
+    if (!sl_array_push(&s->path, entered)) return false;
+    if (sl_is_state(node)) return add_edges(s, sl_state_anchors(s->loader, node));
+    return add_edges(s, sl_yaml_find(node->entry, "input")) &&
            add_edges(s, sl_yaml_find(node->entry, "inputs"));
 }
 
@@ -60,7 +63,7 @@ static bool build_from(search *s, sl_definition *root) {
     while (s->path.count > 0) {
         visit *top = &s->path.items[s->path.count - 1];
         if (top->next_edge == s->edges.count) {
-            sl_build_node(s->loader, top->node);
+            (sl_is_state(top->node) ? sl_build_state : sl_build_node)(s->loader, top->node);
             top->node->progress = SL_SETTLED;
             s->edges.count = top->first_edge;
             s->path.count--;

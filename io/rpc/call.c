@@ -101,6 +101,7 @@ void sl_rpc_call_abandon_all(sl_connection *connection) {
         if (call->request) service->abandon(service, call->request);
         retire(call);
     }
+    service->forget(service, &connection->client);
     sl_free(connection->streams);
     connection->streams = NULL;
 }
@@ -153,7 +154,12 @@ static sl_code decode(sl_rpc_call *call, sl_status *st) {
     SL_TRY(sl_unpack(call->parameters, values, call->has_options ? 2 : 1, &zone, st));
     sl_request *request = call->request;
     const sl_message_limits *limits = &call->connection->server->limits.message;
-    sl_code code = sl_decode_stream(&values[1], &call->place.key, st);
+    bool ends;
+    sl_code code = sl_decode_stream(&values[1], &call->place.key, &ends, st);
+    if (request) {
+        request->stream = (sl_string){call->place.key.bytes, call->place.key.size};
+        request->ends = ends;
+    }
     if (code == SL_OK && request) code = sl_decode_options(&values[1], request, st);
     if (code == SL_OK && request) code = sl_decode_inputs(&values[0], limits, request, st);
     /* Checking here gives the size of the outputs, which the connection's share must count. */
@@ -221,6 +227,7 @@ static void route(sl_rpc_call *call, sl_string pipeline) {
     }
     if (call->request) {
         call->request->owner = call;
+        call->request->client = &call->connection->client;
         call->request->encode = sl_encode_outputs;
         call->request->reply = on_reply;
     } else {

@@ -30,20 +30,24 @@ static void pack_shape(msgpack_packer *packer, const sl_symbols *symbols, const 
     }
 }
 
+static void pack_flag(msgpack_packer *packer, const char *name) {
+    sl_pack_text(packer, name);
+    msgpack_pack_true(packer);
+}
+
 static void pack_terminals(msgpack_packer *packer, const sl_symbols *symbols,
                            const sl_terminal terminals[], size_t count) {
     msgpack_pack_map(packer, count);
     for (size_t i = 0; i < count; i++) {
         const sl_terminal *terminal = &terminals[i];
         sl_pack_text(packer, terminal->name);
-        msgpack_pack_map(packer, terminal->optional ? 3 : 2);
+        msgpack_pack_map(packer, (size_t)2 + terminal->optional + terminal->pcm);
         sl_pack_text(packer, "dtype");
         sl_pack_text(packer, sl_dtype_name(terminal->value->tensor.dtype));
         sl_pack_text(packer, "shape");
         pack_shape(packer, symbols, &terminal->value->tensor);
-        if (!terminal->optional) continue;
-        sl_pack_text(packer, "optional");
-        msgpack_pack_true(packer);
+        if (terminal->optional) pack_flag(packer, "optional");
+        if (terminal->pcm) pack_flag(packer, "pcm");
     }
 }
 

@@ -28,6 +28,7 @@ typedef struct sl_connection {
     TAILQ_HEAD(sl_rpc_calls, sl_rpc_call)
     open; /* submitted, and their replies not yet in the outbox */
     int64_t open_count, open_bytes;
+    sl_client client;
     struct sl_streams *streams; /* NULL while no open call has a stream */
 
     bool reading;

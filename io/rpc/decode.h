@@ -7,8 +7,6 @@
 #include "engine/request.h"
 #include "io/rpc/scan.h"
 
-enum { SL_MAX_STREAM_KEY = 256 };
-
 /* An integer stands for the same stream as its decimal string. */
 typedef struct {
     size_t size; /* 0 for no stream */
@@ -19,7 +17,7 @@ typedef struct {
 sl_code sl_decode_inputs(const msgpack_object *inputs, const sl_message_limits *limits,
                          sl_request *request, sl_status *st);
 
-/* Reads only the `stream` option, so that a request that is wrong otherwise keeps its place. */
-sl_code sl_decode_stream(const msgpack_object *options, sl_stream_key *out_key, sl_status *st);
+/* Reads only `stream` and `end`, so that a request that is wrong otherwise keeps its place. */
+sl_code sl_decode_stream(const msgpack_object *options, sl_stream_key *out_key, bool *out_ends, sl_status *st);
 /* Checks the other options, a map or nil, and sets request->timeout_ns and request->wanted. */
 sl_code sl_decode_options(const msgpack_object *options, sl_request *request, sl_status *st);

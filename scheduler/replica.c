@@ -1,0 +1,191 @@
+#include "engine/alloc.h"
+#include "scheduler/order.h"
+#include "scheduler/scan.h"
+#include "scheduler/stream.h"
+
+enum { QUICK_NS = 15000, SLOW_NS = 100000 };
+
+sl_code sl_replica_init(sl_replica *replica, sl_station *station, size_t most_parts, sl_status *st) {
+    const sl_stage *stage = station->stage;
+    replica->station = station;
+    replica->context = stage->device->replica_create(stage->built, station->placement.replica_bytes);
+    replica->parts = sl_calloc(most_parts, sizeof(sl_part *));
+    replica->tensors =
+        sl_calloc(stage->span.inputs.count + stage->span.outputs.count, sizeof(sl_tensor));
+    return replica->context && replica->parts && replica->tensors ? SL_OK : sl_no_memory(st);
+}
+
+void sl_replica_deinit(sl_replica *replica) {
+    if (replica->context) replica->station->stage->device->replica_destroy(replica->context);
+    sl_free(replica->parts);
+    sl_free(replica->tensors);
+}
+
+static void complete(sl_batch *batch) {
+    sl_replica *replica = SL_CONTAINER_OF(batch, sl_replica, batch);
+    sl_station *station = replica->station;
+    if (atomic_exchange(&replica->state, SL_REPLICA_COMPLETE) != SL_REPLICA_AWAY) return;
+    /* There is a cell for each replica, but a worker may not have let go of this one yet. */
+    while (sl_ring_push(station->returned, (void *[]){replica}, 1) == 0) continue;
+    atomic_fetch_add(&station->returned_count, 1);
+    station->course->returned(station->course, station);
+}
+
+/* Moves the parts of stopped flights among the done ones, and leaves the others in their order; true
+ * if any is left to run. */
+static bool skip_stopped(sl_replica *replica) {
+    /* What runs part by part looks at each when its time comes. */
+    bool by_part = replica->station->stage->kind == SL_STAGE_BY_PART;
+    size_t end = replica->count, kept = end;
+    if (by_part) {
+        while (replica->done < end && sl_flight_stopped(replica->parts[replica->done]->flight))
+            replica->done++;
+    } else {
+        for (size_t i = end; i-- > replica->done;) {
+            sl_part *part = replica->parts[i];
+            if (sl_flight_stopped(part->flight)) continue;
+            replica->parts[i] = replica->parts[--kept];
+            replica->parts[kept] = part;
+        }
+        replica->done = kept;
+    }
+    replica->trying = SL_MIN(by_part ? 1 : replica->trying, end - replica->done);
+    return replica->trying > 0;
+}
+
+static void note_time(sl_station *station, const sl_batch *batch, int64_t elapsed_ns) {
+    int64_t bytes = 1, quick = atomic_load_explicit(&station->quick_bytes, memory_order_relaxed);
+    for (size_t i = 0; i < station->stage->span.inputs.count; i++)
+        bytes += sl_tensor_footprint(&batch->in[i]);
+    /* The loop would have no team. */
+    if (elapsed_ns * batch->threads < QUICK_NS && bytes > quick && batch->status.code == SL_OK)
+        atomic_store_explicit(&station->quick_bytes, bytes, memory_order_relaxed);
+    else if (elapsed_ns > SLOW_NS && bytes <= quick)
+        atomic_store_explicit(&station->quick_bytes, bytes / 2, memory_order_relaxed);
+}
+
+static sl_carry carry_for(const sl_stage *stage, const sl_part *part) {
+    sl_carry carry = {.ends = sl_part_is_last(part) && part->flight->request->ends,
+                      .allowed = part->allowed};
+    if (stage->memory_count) carry.before = part->stream->current[stage->first_memory];
+    return carry;
+}
+
+static sl_code gather_inputs(sl_replica *replica, sl_status *st) {
+    const sl_station *station = replica->station;
+    const sl_stage *stage = station->stage;
+    sl_part *const *parts = replica->parts + replica->done;
+    if (stage->kind == SL_STAGE_SCAN) {
+        if (!replica->scan) SL_TRY(sl_scan_create(station, parts, replica->trying, &replica->scan, st));
+        return sl_scan_gather(replica->scan, replica->tensors, st);
+    }
+    if (stage->kind == SL_STAGE_BY_PART) {
+        replica->carry = carry_for(stage, parts[0]);
+        replica->batch.carry = &replica->carry;
+    }
+    return sl_batch_join(stage, parts, replica->trying, replica->tensors, st);
+}
+
+/* False if the device finishes later; the replica is then no longer the caller's. */
+static bool submit(sl_replica *replica, int threads) {
+    sl_station *station = replica->station;
+    const sl_stage *stage = station->stage;
+    sl_batch *batch = &replica->batch;
+    batch->in = replica->tensors;
+    batch->out = replica->tensors + stage->span.inputs.count;
+    batch->threads = threads;
+    batch->tally = (sl_tally){0};
+    batch->status.code = SL_OK;
+    batch->complete = complete;
+    if (gather_inputs(replica, &batch->status) != SL_OK) return true;
+    /* Only a whole pipeline can move to the loop, and a scan's steps say nothing of their number. */
+    bool timed = station->index == 0 && !station->next && !replica->scan;
+    int64_t start_ns = timed ? sl_now_ns() : 0;
+    stage->device->submit(replica->context, batch);
+    sl_replica_state expected = SL_REPLICA_TAKEN;
+    if (atomic_compare_exchange_strong(&replica->state, &expected, SL_REPLICA_AWAY)) return false;
+    if (timed) note_time(station, batch, sl_now_ns() - start_ns);
+    return true;
+}
+
+static sl_code hand_out(sl_replica *replica, sl_status *st) {
+    const sl_stage *stage = replica->station->stage;
+    sl_part *const *parts = replica->parts + replica->done;
+    if (replica->scan) return sl_scan_scatter(replica->scan, replica->batch.out, st);
+    sl_batch_share_out(stage, parts, replica->trying, replica->batch.out);
+    if (parts[0]->counts) sl_stage_count_rows(stage, replica->batch.out, parts[0]->counts);
+    if (stage->memory_count) sl_part_remember(parts[0], stage->first_memory, &replica->carry.after);
+    return SL_OK;
+}
+
+static void count(_Atomic uint64_t *counter, uint64_t more) {
+    if (more) atomic_fetch_add_explicit(counter, more, memory_order_relaxed);
+}
+
+/* A failed batch is tried again in halves, until the guilty part stands alone. */
+static void end_try(sl_replica *replica, bool failed) {
+    sl_station *station = replica->station;
+    sl_scan_destroy(replica->scan);
+    replica->scan = NULL;
+    count(&station->course->batches, !failed && !station->next);
+    if (failed && replica->trying > 1) {
+        replica->trying /= 2;
+        return;
+    }
+    if (failed) {
+        sl_flight_stop(replica->parts[replica->done]->flight, &replica->batch.status);
+        sl_station_stir_all(station);
+    }
+    replica->done += replica->trying;
+    replica->trying *= 2;
+}
+
+static void settle(sl_replica *replica) {
+    const sl_station *station = replica->station;
+    sl_batch *batch = &replica->batch;
+    atomic_store_explicit(&replica->state, SL_REPLICA_TAKEN, memory_order_relaxed);
+    bool failed = batch->status.code != SL_OK || hand_out(replica, &batch->status) != SL_OK;
+    if (!failed) {
+        count(&station->course->tokens, batch->tally.tokens);
+        count(&station->course->truncated, batch->tally.truncated);
+    }
+    for (size_t i = 0; i < station->stage->span.inputs.count + station->stage->span.outputs.count;
+         i++)
+        sl_tensor_release(&replica->tensors[i]);
+    if (batch->carry) sl_tensor_release(&replica->carry.after.kept);
+    if (failed || !replica->scan || sl_scan_finished(replica->scan)) end_try(replica, failed);
+}
+
+static void vacate(sl_replica *replica) {
+    sl_station *station = replica->station;
+    atomic_store(&replica->state, SL_REPLICA_VACANT);
+    atomic_fetch_add(&station->vacant_replicas, 1);
+}
+
+static void pass_on(sl_replica *replica) {
+    sl_station *station = replica->station;
+    sl_flight *first = NULL, *last = NULL;
+    sl_order_unlock(station, replica->parts, replica->count);
+    if (station->stage->memory_count) atomic_fetch_add(&station->events, 1);
+    for (size_t p = 0; p < replica->count; p++) {
+        sl_part *part = replica->parts[p];
+        SL_EACH (slot, station->stage->spent_slots) sl_tensor_release(&part->slots[*slot]);
+        sl_flight *landed = station->next ? NULL : sl_part_finish(part);
+        if (!landed) continue;
+        landed->next_landed = first;
+        first = landed;
+        if (!last) last = landed;
+    }
+    if (station->next) sl_station_send(station->next, replica->parts, replica->count);
+    vacate(replica);
+    if (first || station->reports) station->course->landed(station->course, first, last);
+}
+
+void sl_replica_run(sl_replica *replica, int threads) {
+    if (atomic_load(&replica->state) == SL_REPLICA_COMPLETE) settle(replica);
+    while (replica->scan || skip_stopped(replica)) {
+        if (!submit(replica, threads)) return;
+        settle(replica);
+    }
+    pass_on(replica);
+}

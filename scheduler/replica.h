@@ -1,0 +1,34 @@
+/* One of a station's execution contexts, and the batch that it runs. */
+#pragma once
+
+#include "scheduler/flight.h"
+
+typedef struct sl_station sl_station;
+
+typedef enum {
+    SL_REPLICA_VACANT,
+    SL_REPLICA_TAKEN,
+    SL_REPLICA_AWAY, /* with a device that finishes later */
+    SL_REPLICA_COMPLETE,
+} sl_replica_state;
+
+typedef struct {
+    sl_station *station;
+    void *context; /* the device's */
+    _Atomic sl_replica_state state;
+    sl_part **parts;
+    size_t count;
+    size_t done, trying; /* parts[done] and on are in the batch; fewer than all after a failure */
+    sl_tensor *tensors;  /* the batch's inputs, then its outputs */
+    sl_batch batch;
+    sl_carry carry;
+    struct sl_scan *scan; /* while it steps through the parts that it is trying */
+} sl_replica;
+
+/* On a zeroed one, for batches of up to that many parts. sl_replica_deinit is due even after a
+ * failure. */
+sl_code sl_replica_init(sl_replica *replica, sl_station *station, size_t most_parts, sl_status *st);
+void sl_replica_deinit(sl_replica *replica);
+
+/* Runs it and passes its parts on, or leaves it with a device that finishes later. Never blocks. */
+void sl_replica_run(sl_replica *replica, int threads);
