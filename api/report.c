@@ -64,7 +64,8 @@ static json_t *batch_json(const sl_plan *plan, const sl_stage *stage) {
                                            [SL_ROWS_TIED] = "tied"};
     const sl_group *settings = &stage->settings;
     bool counts_tokens = stage->ragged_input >= 0;
-    typical_batch typical = {plan->graph->spaces.items[stage->space].symbol, settings->max_rows, stage->total};
+    typical_batch typical = {plan->graph->spaces.items[stage->space].symbol, settings->max_rows,
+                             stage->total};
     if (counts_tokens)
         typical.rows = SL_MIN(typical.rows, settings->max_tokens / TYPICAL_LENGTH + 1);
     return json_pack("{ss so? sI so? sI sI}", "rows", freedoms[stage->rows], "tied_by",
@@ -86,8 +87,13 @@ static json_t *stage_json(const sl_plan *plan, const sl_stage *stage,
             cores = sl_report_append(cores, json_integer(core));
     SL_EACH (node, stage->span.nodes)
         nodes = sl_report_append(nodes, node_json(plan->graph, *node));
-    return json_pack("{so ss so si so s{sI ss} so}", "name", sl_report_name(stage->name), "device",
-                     stage->device->name, "cores", cores, "replicas", placement->replicas, "batch",
+    static const char *const kinds[] = {
+        [SL_STAGE_BATCHED] = "batched", [SL_STAGE_BY_PART] = "by_part", [SL_STAGE_SCAN] = "scan"};
+    json_t *states = json_array();
+    SL_EACH (state, stage->feedback) states = sl_report_append(states, sl_report_name(state->name));
+    return json_pack("{so ss so ss so si so s{sI ss} so}", "name", sl_report_name(stage->name),
+                     "kind", kinds[stage->kind], "states", states, "device", stage->device->name,
+                     "cores", cores, "replicas", placement->replicas, "batch",
                      batch_json(plan, stage), "queue", "capacity",
                      (json_int_t)stage->settings.capacity, "when_full",
                      policies[stage->settings.when_full], "nodes", nodes);

@@ -82,7 +82,15 @@ static void write_self_check(const json_t *check, FILE *out) {
         fprintf(out, "self-check: passed; the plan answers a probe as the unfused graph does\n");
 }
 
-static void write_batching(const json_t *batch, FILE *out) {
+static void write_batching(const json_t *stage, FILE *out) {
+    const json_t *batch = json_object_get(stage, "batch");
+    const char *kind = sl_report_text(stage, "kind");
+    if (strcmp(kind, "by_part") == 0) {
+        fprintf(out, "  takes one request's rows at a time, and may change their number\n");
+        return;
+    }
+    if (strcmp(kind, "scan") == 0)
+        fprintf(out, "  steps through each stream row by row, feeding its state back\n");
     const char *rows = sl_report_text(batch, "rows");
     line_text reason = field(batch, "tied_by");
     if (strcmp(rows, "tied") == 0) {
@@ -117,7 +125,7 @@ static void write_stage(const json_t *stage, FILE *out) {
             field(stage, "name").text, field(stage, "device").text, sl_cores_text(&cores).text,
             sl_report_number(stage, "replicas"), sl_report_number(queue, "capacity"),
             field(queue, "when_full").text);
-    write_batching(json_object_get(stage, "batch"), out);
+    write_batching(stage, out);
     for (size_t i = 0; i < json_array_size(nodes); i++) write_node(json_array_get(nodes, i), out);
 }
 

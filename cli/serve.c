@@ -156,6 +156,17 @@ static sl_code listen_on(serving *s, sl_address *address, sl_status *st) {
     return SL_OK;
 }
 
+static void log_totals(sl_service *service) {
+    const sl_plan *plan;
+    for (size_t i = 0; (plan = service->plan(service, i)); i++) {
+        sl_counters c = service->counters(service, i);
+        sl_log(SL_LOG_INFO,
+               "'%s' accepted %" PRIu64 ": %" PRIu64 " answered, %" PRIu64 " failed, %" PRIu64
+               " dropped",
+               plan->graph->name, c.accepted, c.answered, c.failed, c.dropped);
+    }
+}
+
 static sl_code run_server(serving *s, sl_address *address, sl_status *st) {
     sl_service *service = sl_scheduler_service(s->scheduler);
     sl_budget_init(&s->budget, &s->loop, service->buffer_limit_bytes);
@@ -167,6 +178,7 @@ static sl_code run_server(serving *s, sl_address *address, sl_status *st) {
         uv_run(&s->loop, UV_RUN_DEFAULT);
     }
     ignore_signals(s);
+    if (code == SL_OK) log_totals(service);
     sl_budget_close(&s->budget);
     return code;
 }

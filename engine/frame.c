@@ -174,7 +174,7 @@ static sl_code run_steps(sl_frame *frame, int threads, sl_tally *tally, sl_statu
                         .threads = threads,
                         .locals = &frame->locals,
                         .tally = tally,
-.carry = frame->carry};
+                        .carry = frame->carry};
         if (!step->folded && run_step(frame, step, &call) != SL_OK)
             return sl_context(st, "node '%s'", node->name);
     }

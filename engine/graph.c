@@ -216,7 +216,8 @@ static sl_code add_spaces(sl_graph *graph, const sl_node *node, sl_status *st) {
                            node->op->name);
         if (sl_graph_find_space(graph, y->shape[0]) >= 0) continue;
         if (graph->spaces.count == SL_MOST_SPACES)
-            return sl_fail(st, SL_TOO_LARGE, "a pipeline may have %d kinds of rows", SL_MOST_SPACES);
+            return sl_fail(st, SL_TOO_LARGE, "a pipeline may have %d kinds of rows",
+                           SL_MOST_SPACES);
         if (!sl_array_push(&graph->spaces, (sl_row_space){y->shape[0], each}))
             return sl_no_memory(st);
     }

@@ -135,8 +135,8 @@ typedef struct sl_op {
      * An axis may also become the outer factor of a larger one, and back. Planning only. */
     int (*map_axis)(const sl_call *call, int input, int axis);
     /* Set by an operator that changes the number of rows: about how many rows in make one row out.
-     * Axis 0 of its input 0 holds rows, and so does that of each output, as a symbol that names them.
-     * It sees one request's rows at a time. */
+     * Axis 0 of its input 0 holds rows, and so does that of each output, as a symbol that names
+     * them. It sees one request's rows at a time. */
     int64_t (*rows_per_row)(const sl_node *node);
     /* Optional. Fills the allocated outputs from inputs that hold symbolic dimensions; false if it
      * cannot. Planning only. */

@@ -39,7 +39,7 @@ typedef struct {
     const char *name;
     sl_span span;
     const sl_group *group; /* or NULL */
-    sl_group settings; /* every default filled in, except cores and replicas */
+    sl_group settings;     /* every default filled in, except cores and replicas */
     const sl_device *device;
     void *built;
 
@@ -47,7 +47,7 @@ typedef struct {
     const sl_node *tied_by; /* the reason, unless rows are free */
     int ragged_input;       /* the span's input whose tokens measure a batch, or -1 */
     bool pads;              /* a batch costs as if every row were its longest */
-    sl_dim total; /* the symbol for the tokens of a packed batch, or 0 */
+    sl_dim total;           /* the symbol for the tokens of a packed batch, or 0 */
     bool light;             /* its work only moves or counts, and never repays a team */
 
     sl_stage_kind kind;
@@ -58,7 +58,7 @@ typedef struct {
 
     /* As the span's inputs and outputs; SL_NO_SLOT for feedback that goes nowhere else. */
     int *input_slots, *output_slots;
-    SL_ARRAY(int) spent_slots;       /* not needed after this stage */
+    SL_ARRAY(int) spent_slots; /* not needed after this stage */
 } sl_stage;
 
 /* A place where a fusion rule's pattern was found, and the rule did not apply. */
@@ -82,7 +82,8 @@ typedef struct sl_plan {
     int slot_count;
     int *output_slots; /* as the graph's outputs */
     int64_t part_rows; /* requests are cut into parts of this many rows; 0 if they never are */
-    /* This many stages, from the first, take a stream's parts in order. 0 if streams mean nothing. */
+    /* This many stages, from the first, take a stream's parts in order. 0 if streams mean nothing.
+     */
     size_t ordered_stages;
     int memory_count;     /* of a stream */
     int64_t stream_bytes; /* of those, as far as the plan can tell */

@@ -10,7 +10,8 @@ enum { SL_MAX_STREAM_KEY = 256 };
 typedef struct sl_request sl_request;
 
 /* Whoever sends requests, such as a connection. Clients take turns, and each has its own stream
- * keys. The submitter zeroes it, and ends it with the service's `forget`; the rest is the service's. */
+ * keys. The submitter zeroes it, and ends it with the service's `forget`; the rest is the
+ * service's. */
 typedef struct {
     struct sl_stream *streams;
     const struct sl_lane *lane; /* whose turns the next two count */
@@ -25,7 +26,8 @@ struct sl_request {
     bool *wanted;       /* as the outputs; all true at first */
     int64_t timeout_ns; /* from submission; 0 for none */
     sl_client *client;  /* or NULL: all such requests count as one client's */
-    /* The key of its stream, read during submit only. Without one it is a whole stream by itself. */
+    /* The key of its stream, read during submit only. Without one it is a whole stream by itself.
+     */
     sl_string stream;
     bool ends; /* it is its stream's last message */
     /* A request submitted with a failure here is counted, and answered with that failure. */

@@ -12,7 +12,7 @@ sl_tensor sl_rows_repeat(const sl_tensor *row, int axis, int64_t count);
 sl_code sl_rows_cut(const sl_tensor *whole, int axis, int64_t first, int64_t count,
                     sl_tensor *out_piece, sl_status *st);
 
-/* Joins pieces into a tensor that owns its data. It fails unless those that have rows agree in their
- * other sizes. */
+/* Joins pieces into a tensor that owns its data. It fails unless those that have rows agree in
+ * their other sizes. */
 sl_code sl_rows_join(const sl_tensor *const pieces[], size_t count, int axis, sl_tensor *out_whole,
                      sl_status *st);

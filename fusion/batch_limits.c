@@ -59,7 +59,8 @@ static int64_t part_rows(const sl_graph *graph, const sl_stage *stage) {
     if (stage->kind == SL_STAGE_BY_PART)
         space = stage->span.nodes.items[stage->span.nodes.count - 1]->out[0]->row_space;
     if (stage->pace.row_ns > 0 && !stage->pace.drops)
-        rows = SL_MIN(rows, SL_MAX(stage->pace.burst, (int64_t)(pace_step_ns / stage->pace.row_ns)));
+        rows =
+            SL_MIN(rows, SL_MAX(stage->pace.burst, (int64_t)(pace_step_ns / stage->pace.row_ns)));
     return sl_dim_mul(NULL, rows, graph->spaces.items[space].request_rows);
 }
 

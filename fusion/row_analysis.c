@@ -22,7 +22,8 @@ static void trace_value(const sl_graph *graph, sl_value *value, int inherited_sp
     int mentioned = 0;
     value->row_space = inherited_space;
     for (size_t s = 0; s < graph->spaces.count; s++) {
-        if (!sl_dims_mention(graph, type->shape, type->rank, graph->spaces.items[s].symbol)) continue;
+        if (!sl_dims_mention(graph, type->shape, type->rank, graph->spaces.items[s].symbol))
+            continue;
         value->row_space = (int)s;
         mentioned++;
     }
@@ -51,7 +52,8 @@ static bool operand_keeps_rows(const sl_graph *graph, const sl_node *node, int i
     if (operand->row_axis == SL_NO_ROWS) return true;
     int axis = sl_node_map_axis(graph, node, input, operand->row_axis);
     for (int i = 0; axis != SL_AXIS_MIXED && i < node->out_count; i++)
-        if (node->out[i]->row_axis != axis || node->out[i]->row_space != operand->row_space) return false;
+        if (node->out[i]->row_axis != axis || node->out[i]->row_space != operand->row_space)
+            return false;
     return axis != SL_AXIS_MIXED;
 }
 

@@ -104,7 +104,8 @@ static void note_done(sl_batch *batch) { SL_CONTAINER_OF(batch, awaited, batch)-
 static void start_state(const sl_stage *stage, const sl_feedback *state, int64_t rows,
                         sl_tensor *out_state) {
     sl_status st;
-    sl_tensor repeated = sl_rows_repeat(state->initial, stage->span.inputs.items[state->input]->row_axis, rows);
+    sl_tensor repeated =
+        sl_rows_repeat(state->initial, stage->span.inputs.items[state->input]->row_axis, rows);
     if (sl_tensor_clone(&repeated, out_state, &st) != SL_OK) *out_state = (sl_tensor){0};
 }
 
@@ -121,7 +122,8 @@ static sl_code run_stage(const sl_stage *stage, sl_tensor slots[], int64_t count
     for (size_t i = 0; i < inputs; i++)
         if (stage->input_slots[i] != SL_NO_SLOT)
             tensors[i] = sl_tensor_share(&slots[stage->input_slots[i]]);
-    SL_EACH (state, stage->feedback) start_state(stage, state, counts[stage->space], &tensors[state->input]);
+    SL_EACH (state, stage->feedback)
+        start_state(stage, state, counts[stage->space], &tensors[state->input]);
     awaited run = {{.in = tensors, .out = tensors + inputs, .threads = 1, .complete = note_done}};
     stage->device->submit(replica, &run.batch);
     while (!run.done) sched_yield();

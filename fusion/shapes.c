@@ -24,7 +24,8 @@ typedef struct {
 
 static bool put_source(sl_map *sources, sl_graph *graph, source_key key, sl_value *value) {
     /* Depending on a later node than need be could draw the reader into a state's cycle. */
-    if (value->tensor.layout != SL_RAGGED && value->producer && sl_map_get(sources, &key, sizeof key))
+    if (value->tensor.layout != SL_RAGGED && value->producer &&
+        sl_map_get(sources, &key, sizeof key))
         return true;
     const void *kept = sl_region_copy(&graph->region, &key, sizeof key);
     return kept && sl_map_put(sources, kept, sizeof key, value);
@@ -101,7 +102,8 @@ static sl_code settle_node(sl_graph *graph, sl_map *sources, sl_node *node, sl_s
         if (!sl_node_connect(node, i, operand)) return sl_no_memory(st);
     }
     for (int i = node->out_count; i-- > 0;) /* a window's offsets are cheaper to batch */
-        if ((node->out[i]->tensor.layout == SL_RAGGED || node->op->rows_per_row) && !offer_source(sources, graph, node->out[i]))
+        if ((node->out[i]->tensor.layout == SL_RAGGED || node->op->rows_per_row) &&
+            !offer_source(sources, graph, node->out[i]))
             return sl_no_memory(st);
     return SL_OK;
 }

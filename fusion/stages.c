@@ -100,7 +100,8 @@ static sl_code place_all(cutter *c, const sl_sorted_nodes *nodes, bool alone, sl
             continue;
         }
         /* A scan's first node is a recall, since each of the others reads one. */
-        sl_stage scan = {.name = node->name, .kind = SL_STAGE_SCAN, .space = node->out[0]->row_space};
+        sl_stage scan = {
+            .name = node->name, .kind = SL_STAGE_SCAN, .space = node->out[0]->row_space};
         if (sorted->states != open_scan && !sl_array_push(&c->plan->stages, scan))
             return sl_no_memory(st);
         open_scan = sorted->states;

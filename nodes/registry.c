@@ -8,7 +8,8 @@
 #include "nodes/tensor/ops.h"
 #include "nodes/text/ops.h"
 
-static const sl_op *const *const families[] = {sl_tensor_ops, sl_math_ops, sl_nn_ops, sl_text_ops, sl_stream_ops};
+static const sl_op *const *const families[] = {sl_tensor_ops, sl_math_ops, sl_nn_ops, sl_text_ops,
+                                               sl_stream_ops};
 
 const sl_op *sl_op_at(size_t index) {
     for (size_t f = 0; f < SL_COUNT_OF(families); f++)

@@ -29,7 +29,9 @@ static void reply(sl_admission *admission, sl_lane *lane, sl_request *request,
     sl_counters *counters = &lane->counters;
     const sl_service *service = admission->service;
     bool succeeded = st->code == SL_OK;
-    *(succeeded ? &counters->answered : is_shed(st->code) ? &counters->dropped : &counters->failed) += 1;
+    *(succeeded           ? &counters->answered
+      : is_shed(st->code) ? &counters->dropped
+                          : &counters->failed) += 1;
     if (succeeded) counters->rows += (uint64_t)request->rows;
     lane->pressure.answers += succeeded;
     if (--counters->in_flight == 0) sl_pressure_set_busy(&lane->pressure, false);
@@ -104,7 +106,8 @@ static sl_code check_deadline(sl_admission *admission, sl_lane *lane, const sl_r
     if (ahead > admission->least_queue &&
         sl_pressure_refuses(&lane->pressure, ahead, request->timeout_ns, sl_now_ns()))
         return sl_fail(st, SL_OVERLOADED,
-                       "behind %" PRId64 " other requests, the answer would not come in time", ahead);
+                       "behind %" PRId64 " other requests, the answer would not come in time",
+                       ahead);
     return SL_OK;
 }
 

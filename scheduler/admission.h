@@ -17,7 +17,7 @@ typedef struct {
     sl_client anonymous;
     sl_stream_table streams;
     const sl_service *service; /* for its observer */
-    bool closed; /* to new requests */
+    bool closed;               /* to new requests */
 } sl_admission;
 
 /* The caller then sets the limits, here and in `streams`. */

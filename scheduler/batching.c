@@ -57,8 +57,9 @@ static bool may_merge(const sl_stage *stage, const sl_part *a, const sl_part *b)
 }
 
 static sl_load with_part(sl_load sum, const sl_part *part) {
-    return (sl_load){sum.model && sum.model->rows ? sum.model : part, sum.rows + part->rows, sum.tokens + part->tokens,
-                  SL_MAX(sum.longest, part->longest), sum.bytes + part->bytes};
+    return (sl_load){sum.model && sum.model->rows ? sum.model : part, sum.rows + part->rows,
+                     sum.tokens + part->tokens, SL_MAX(sum.longest, part->longest),
+                     sum.bytes + part->bytes};
 }
 
 static int64_t cost(const sl_stage *stage, sl_load sum) {
@@ -147,7 +148,8 @@ sl_choice sl_batch_choose(const sl_stage *stage, sl_part *const waiting[], size_
     if (chosen) return (sl_choice){chosen, true};
     sl_load load = {0};
     for (size_t i = empty; i < count && chosen < most; i++)
-        if (waiting[i]->rows == 0 && sl_batch_add(stage, &load, waiting[i])) out_chosen[chosen++] = i;
+        if (waiting[i]->rows == 0 && sl_batch_add(stage, &load, waiting[i]))
+            out_chosen[chosen++] = i;
     if (chosen) return (sl_choice){chosen, true};
     out_chosen[0] = 0;
     if (stage->rows == SL_ROWS_TIED) return (sl_choice){1, true};

@@ -14,9 +14,9 @@ typedef struct {
 } sl_choice;
 
 /* Writes to out_chosen[] the indices of at most `most` parts that may run together. waiting[] is in
- * the order of turns, and its first part is chosen. Where the stage pads, its mates are those nearest
- * to it in length. Parts of stopped flights come before all others, and by themselves; next, likewise,
- * those without rows. */
+ * the order of turns, and its first part is chosen. Where the stage pads, its mates are those
+ * nearest to it in length. Parts of stopped flights come before all others, and by themselves;
+ * next, likewise, those without rows. */
 sl_choice sl_batch_choose(const sl_stage *stage, sl_part *const waiting[], size_t count,
                           size_t most, size_t out_chosen[]);
 

@@ -29,7 +29,7 @@ struct sl_flight {
     sl_request *request;
     int64_t part_count;
     sl_stream *stream;
-    sl_memory *memories; /* the stream's after its last part */
+    sl_memory *memories;        /* the stream's after its last part */
     sl_tensor *pieces;          /* where there are several parts: their outputs, output by output */
     _Atomic int64_t unfinished; /* parts */
     atomic_bool stopped;        /* its remaining work is skipped */

@@ -177,8 +177,9 @@ static void stir(sl_lane *lane) {
  */
 static void run_if_quick(sl_station *station, int64_t sent, int64_t bytes) {
     const sl_group *settings = &station->stage->settings;
-    if (station->next || bytes >= atomic_load(&station->quick_bytes) || settings->wait_ns || station->stage->pace.row_ns > 0 ||
-        atomic_load(&station->waiting) != sent || sl_cores_count(&settings->cores) > 0)
+    if (station->next || bytes >= atomic_load(&station->quick_bytes) || settings->wait_ns ||
+        station->stage->pace.row_ns > 0 || atomic_load(&station->waiting) != sent ||
+        sl_cores_count(&settings->cores) > 0)
         return;
     sl_replica *replica = sl_station_take(station, 0);
     if (replica) sl_replica_run(replica, 1);

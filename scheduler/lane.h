@@ -28,8 +28,8 @@ typedef struct sl_lane {
     sl_heap feeding;        /* flights, by the turn of their next part */
     sl_stream_list stalled; /* streams that wait for their own parts to finish */
     bool stirred;           /* a flight was stopped, so its parts need wait for nothing */
-    atomic_bool hungry;   /* ring the bell when there is room */
-    uint64_t parts_due;   /* sent, or still to be sent, ever */
+    atomic_bool hungry;     /* ring the bell when there is room */
+    uint64_t parts_due;     /* sent, or still to be sent, ever */
 } sl_lane;
 
 /* On a zeroed lane. Retains the plan. sl_lane_deinit is due even after a failure. */

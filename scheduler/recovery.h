@@ -1,4 +1,5 @@
-/* Commits a stream's state as its messages succeed, and goes back when one does not. On the loop. */
+/* Commits a stream's state as its messages succeed, and goes back when one does not. On the loop.
+ */
 #pragma once
 
 #include "scheduler/streams.h"

@@ -5,10 +5,12 @@
 
 enum { QUICK_NS = 15000, SLOW_NS = 100000 };
 
-sl_code sl_replica_init(sl_replica *replica, sl_station *station, size_t most_parts, sl_status *st) {
+sl_code sl_replica_init(sl_replica *replica, sl_station *station, size_t most_parts,
+                        sl_status *st) {
     const sl_stage *stage = station->stage;
     replica->station = station;
-    replica->context = stage->device->replica_create(stage->built, station->placement.replica_bytes);
+    replica->context =
+        stage->device->replica_create(stage->built, station->placement.replica_bytes);
     replica->parts = sl_calloc(most_parts, sizeof(sl_part *));
     replica->tensors =
         sl_calloc(stage->span.inputs.count + stage->span.outputs.count, sizeof(sl_tensor));
@@ -31,8 +33,8 @@ static void complete(sl_batch *batch) {
     station->course->returned(station->course, station);
 }
 
-/* Moves the parts of stopped flights among the done ones, and leaves the others in their order; true
- * if any is left to run. */
+/* Moves the parts of stopped flights among the done ones, and leaves the others in their order;
+ * true if any is left to run. */
 static bool skip_stopped(sl_replica *replica) {
     /* What runs part by part looks at each when its time comes. */
     bool by_part = replica->station->stage->kind == SL_STAGE_BY_PART;
@@ -76,7 +78,8 @@ static sl_code gather_inputs(sl_replica *replica, sl_status *st) {
     const sl_stage *stage = station->stage;
     sl_part *const *parts = replica->parts + replica->done;
     if (stage->kind == SL_STAGE_SCAN) {
-        if (!replica->scan) SL_TRY(sl_scan_create(station, parts, replica->trying, &replica->scan, st));
+        if (!replica->scan)
+            SL_TRY(sl_scan_create(station, parts, replica->trying, &replica->scan, st));
         return sl_scan_gather(replica->scan, replica->tensors, st);
     }
     if (stage->kind == SL_STAGE_BY_PART) {
@@ -98,7 +101,8 @@ static bool submit(sl_replica *replica, int threads) {
     batch->status.code = SL_OK;
     batch->complete = complete;
     if (gather_inputs(replica, &batch->status) != SL_OK) return true;
-    /* Only a whole pipeline can move to the loop, and a scan's steps say nothing of their number. */
+    /* Only a whole pipeline can move to the loop, and a scan's steps say nothing of their number.
+     */
     bool timed = station->index == 0 && !station->next && !replica->scan;
     int64_t start_ns = timed ? sl_now_ns() : 0;
     stage->device->submit(replica->context, batch);

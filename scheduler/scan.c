@@ -47,7 +47,7 @@ static void line_up(sl_scan *scan) {
     for (size_t p = scan->count; p-- > 0;) {
         size_t *own = &scan->parts[p]->stream->gates[index].runner;
         if (scan->parts[p]->rows == 0) continue;
-        if (*own == none) scan->runners[*own = scan->running++].part = none;
+        if (*own == none) scan->runners[ *own = scan->running++].part = none;
         runner *r = &scan->runners[*own];
         scan->successors[p] = r->part;
         r->part = p;
@@ -74,7 +74,8 @@ sl_code sl_scan_create(const sl_station *station, sl_part *const parts[], size_t
     size_t states = station->stage->feedback.count;
     size_t each = sizeof(size_t) + sizeof(runner) + states * sizeof(sl_memory) + sizeof(sl_tensor) +
                   sizeof(sl_tensor *);
-    sl_scan *scan = *out_scan = sl_calloc(1, sizeof *scan + states * sizeof(sl_tensor) + count * each);
+    sl_scan *scan = *out_scan =
+        sl_calloc(1, sizeof *scan + states * sizeof(sl_tensor) + count * each);
     if (!scan) return sl_no_memory(st);
     *scan = (sl_scan){station, station->stage, parts, count, .successors = (size_t *)(scan + 1)};
     scan->runners = (runner *)(scan->successors + count);
@@ -166,7 +167,8 @@ static sl_code scatter_output(sl_scan *scan, size_t index, const sl_tensor *out,
         sl_tensor to = sl_rows_view(&part->slots[slot], axis, scan->runners[r].row * each, each);
         sl_tensor from = sl_rows_view(out, axis, (int64_t)r * each, each);
         if (out->shape[axis] != each * (int64_t)scan->running || !sl_tensor_same_shape(&to, &from))
-            return sl_fail(st, SL_INVALID_INPUT, "'%s' changes its shape from row to row", value->name);
+            return sl_fail(st, SL_INVALID_INPUT, "'%s' changes its shape from row to row",
+                           value->name);
         sl_tensor_copy(&to, &from);
     }
     return SL_OK;
@@ -188,7 +190,8 @@ static sl_code take_state(sl_scan *scan, size_t index, const sl_tensor out[], sl
         if (scan->runners[r].row + 1 < scan->parts[part]->rows) continue;
         /* A copy, so that an idle stream does not keep a whole batch alive. */
         sl_tensor own = sl_rows_view(next, axis, (int64_t)r, 1);
-        SL_TRY(sl_tensor_clone(&own, &scan->after[part * scan->stage->feedback.count + index].kept, st));
+        SL_TRY(sl_tensor_clone(&own, &scan->after[part * scan->stage->feedback.count + index].kept,
+                               st));
     }
     return SL_OK;
 }
@@ -196,7 +199,8 @@ static sl_code take_state(sl_scan *scan, size_t index, const sl_tensor out[], sl
 static void advance(sl_scan *scan) {
     for (runner *r = scan->runners; r < scan->runners + scan->running; r++) {
         r->left--;
-        if (++r->row == scan->parts[r->part]->rows) *r = (runner){scan->successors[r->part], 0, r->left};
+        if (++r->row == scan->parts[r->part]->rows)
+            *r = (runner){scan->successors[r->part], 0, r->left};
     }
     while (scan->running > 0 && scan->runners[scan->running - 1].left == 0) scan->running--;
 }

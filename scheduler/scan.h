@@ -1,5 +1,5 @@
-/* Steps a stage through some parts row by row. Each step is one batch of the next row of every stream
- * that has any left. The streams' memories change only with the last step. */
+/* Steps a stage through some parts row by row. Each step is one batch of the next row of every
+ * stream that has any left. The streams' memories change only with the last step. */
 #pragma once
 
 #include "scheduler/station.h"

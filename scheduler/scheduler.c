@@ -208,8 +208,7 @@ static sl_code start(sl_scheduler *self, const sl_scheduler_settings *settings,
     set_limits(&self->admission, settings, &self->machine);
     SL_TRY(open_handles(self, self->service.loop, st));
     SL_TRY(open_lanes(self, plans, count, st));
-    int64_t team =
-        SL_MIN(or_default(settings->max_team, DEFAULT_TEAM), omp_get_thread_limit());
+    int64_t team = SL_MIN(or_default(settings->max_team, DEFAULT_TEAM), omp_get_thread_limit());
     sl_pool_settings pool = {.machine = &self->machine,
                              .team = (int)SL_MIN(team, self->machine.workers),
                              .stations = self->stations.items,
@@ -229,7 +228,7 @@ sl_code sl_scheduler_create(uv_loop_t *loop, const sl_scheduler_settings *settin
                                  .counters = counters_at,
                                  .submit = submit,
                                  .abandon = abandon,
-.forget = forget,
+                                 .forget = forget,
                                  .offload = offload};
     self->backlog_end = &self->backlog;
     sl_admission_init(&self->admission, &self->service);

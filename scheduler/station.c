@@ -68,7 +68,8 @@ static int64_t hold_until(const sl_station *station) {
         return 0;
     int64_t oldest_ns = INT64_MAX;
     for (size_t i = 0; i < station->lobby_count; i++)
-        if (station->lobby[i]->arrived_ns) oldest_ns = SL_MIN(oldest_ns, station->lobby[i]->arrived_ns);
+        if (station->lobby[i]->arrived_ns)
+            oldest_ns = SL_MIN(oldest_ns, station->lobby[i]->arrived_ns);
     int64_t until_ns = sl_dim_add(NULL, oldest_ns, settings->wait_ns);
     return oldest_ns < INT64_MAX && sl_now_ns() < until_ns ? until_ns : 0;
 }
@@ -89,7 +90,8 @@ static void fill_lobby(sl_station *station) {
             else
                 high = middle;
         }
-        memmove((void *)(lobby + low + 1), (void *)(lobby + low), (sorted - low) * sizeof(sl_part *));
+        memmove((void *)(lobby + low + 1), (void *)(lobby + low),
+                (sorted - low) * sizeof(sl_part *));
         lobby[low] = part;
     }
 }

@@ -12,7 +12,7 @@ typedef struct sl_course {
     _Atomic uint64_t turn; /* that the last stage has reached */
     _Atomic uint64_t batches, tokens, truncated;
     void (*landed)(struct sl_course *course, sl_flight *first,
-                   sl_flight *last);             /* a list by next_landed; NULL only calls the loop */
+                   sl_flight *last); /* a list by next_landed; NULL only calls the loop */
     void (*made_room)(struct sl_course *course); /* in the first station */
     void (*returned)(struct sl_course *course,
                      sl_station *station); /* a device finished on its own thread */
@@ -32,12 +32,12 @@ struct sl_station {
     _Atomic int64_t waiting; /* in the ring and the lobby */
     _Atomic uint64_t taken;  /* into batches, ever */
 
-    atomic_bool choosing; /* guards the lobby; nobody waits for it */
+    atomic_bool choosing;               /* guards the lobby; nobody waits for it */
     sl_part *lobby[SL_MOST_CONSIDERED]; /* by turn */
     size_t lobby_count;
     double full_ns; /* when a rate limit for all streams will have its whole burst again */
-    /* Whatever may let a waiting part go counts as an event. After a look that found nothing to take,
-     * the station waits for another event, or until a time, unless that is 0. */
+    /* Whatever may let a waiting part go counts as an event. After a look that found nothing to
+     * take, the station waits for another event, or until a time, unless that is 0. */
     _Atomic uint64_t events, events_in_vain;
     _Atomic int64_t hold_until_ns;
 
@@ -48,8 +48,9 @@ struct sl_station {
     _Atomic int64_t quick_bytes; /* batches up to this size cost less than waking a worker */
 };
 
-/* On the loop. The caller has set stage, placement, course, next, index, ordered and reports, and zeroed the rest.
- * sl_station_deinit is due even after a failure, and needs the station to be empty. */
+/* On the loop. The caller has set stage, placement, course, next, index, ordered and reports, and
+ * zeroed the rest. sl_station_deinit is due even after a failure, and needs the station to be
+ * empty. */
 sl_code sl_station_init(sl_station *station, sl_status *st);
 void sl_station_deinit(sl_station *station);
 

@@ -45,8 +45,8 @@ struct sl_stream {
 
 typedef TAILQ_HEAD(sl_stream_list, sl_stream) sl_stream_list;
 
-/* On a worker, in the stream's order: notes what memory `index` holds after this part. NULL leaves it
- * as it is. */
+/* On a worker, in the stream's order: notes what memory `index` holds after this part. NULL leaves
+ * it as it is. */
 static inline void sl_part_remember(const sl_part *part, int index, const sl_memory *after) {
     sl_memory *current = &part->stream->current[index];
     if (after) sl_memory_assign(current, after);

@@ -149,7 +149,8 @@ sl_code sl_stream_join(sl_stream_table *table, sl_lane *lane, sl_flight *flight,
         end(table, stream);
         return sl_stream_was_reset(st);
     }
-    if (!stream && !request->ends) SL_TRY(open_named(table, lane, request->client, &key, &stream, st));
+    if (!stream && !request->ends)
+        SL_TRY(open_named(table, lane, request->client, &key, &stream, st));
     key.size = 0;
     if (!stream && !(stream = create(lane, &key))) return sl_no_memory(st);
     flight->stream = stream;
@@ -182,7 +183,8 @@ bool sl_stream_weigh(sl_stream_table *table, sl_stream *stream) {
             held += sl_tensor_footprint(&stream->committed[i].kept);
     int64_t bytes = cost_of(SL_MAX(held, plan->stream_bytes));
     if (!stream->client) return true;
-    if (bytes > stream->bytes && bytes - stream->bytes > table->max_bytes - table->bytes) return false;
+    if (bytes > stream->bytes && bytes - stream->bytes > table->max_bytes - table->bytes)
+        return false;
     set_bytes(table, stream, bytes);
     return true;
 }

@@ -18,8 +18,9 @@ void sl_stream_table_init(sl_stream_table *table);
 /* Once no flight is left. */
 void sl_stream_table_deinit(sl_stream_table *table);
 
-/* Puts a request that may run last in its stream, which may be a new one. Fails with SL_STREAM_RESET
- * if the stream has lost a message, or SL_OVERLOADED if there is no room for another. */
+/* Puts a request that may run last in its stream, which may be a new one. Fails with
+ * SL_STREAM_RESET if the stream has lost a message, or SL_OVERLOADED if there is no room for
+ * another. */
 sl_code sl_stream_join(sl_stream_table *table, sl_lane *lane, sl_flight *flight, sl_status *st);
 /* For a request that will not run. `lost` says that this is no fault of its own. */
 void sl_stream_skip(sl_stream_table *table, sl_lane *lane, const sl_request *request, bool lost);

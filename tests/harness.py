@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(os.environ.get("SLUICE_BINARY", ROOT / "build" / "sluice")).resolve()
 PATIENCE_S = 120  # turns a hang into a failure; no test waits this long on purpose
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
+TOTALS = re.compile(r"accepted (\d+): (\d+) answered, (\d+) failed, (\d+) dropped")
 
 Arrays = dict[str, NDArray[Any]]
 Environment = Mapping[str, object] | None
@@ -215,7 +216,8 @@ class Server:
         return self._clients[-1]
 
     def wait(self, status: int = 0) -> None:
-        """Waits for the exit. Another status, or a sanitizer's report, fails the test."""
+        """Waits for the exit. Another status, a sanitizer's report, or counters that do not
+        balance fail the test."""
         try:
             self.process.wait(PATIENCE_S)
         finally:
@@ -224,6 +226,9 @@ class Server:
         assert not SANITIZER_REPORT.search(self.log), self.log
         # It would hide a faulty rule from every test of answers.
         assert "self-check" not in self.log, self.log
+        totals = [list(map(int, found)) for found in TOTALS.findall(self.log)]
+        assert totals or status, self.log
+        assert all(accepted == sum(ends) for accepted, *ends in totals), self.log
 
     def stop(self) -> None:
         """Closes its clients, sends SIGTERM and waits for a clean exit."""

@@ -1,5 +1,5 @@
-/* The `state` section. A state is built like a node, when something first reads it, and is joined to
- * its next value once all nodes are there. */
+/* The `state` section. A state is built like a node, when something first reads it, and is joined
+ * to its next value once all nodes are there. */
 #pragma once
 
 #include "io/config/loader.h"

@@ -123,7 +123,9 @@ static const sl_value *peek(const sl_loader *loader, const sl_yaml *reference) {
     if (source->output_count == 0) return NULL;
     const sl_terminal *named = port ? sl_map_get(&source->ports, port, strlen(port)) : NULL;
     size_t index = port && !named ? strtoull(port, NULL, 10) : 0;
-    return named ? named->value : index < source->output_count ? source->outputs[index].value : NULL;
+    return named                          ? named->value
+           : index < source->output_count ? source->outputs[index].value
+                                          : NULL;
 }
 
 /* The earliest space, since a route within the cycle also lets it read the rows of a branch. With

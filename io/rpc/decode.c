@@ -35,7 +35,8 @@ sl_code sl_decode_inputs(const msgpack_object *inputs, const sl_message_limits *
     return SL_OK;
 }
 
-sl_code sl_decode_stream(const msgpack_object *options, sl_stream_key *out_key, bool *out_ends, sl_status *st) {
+sl_code sl_decode_stream(const msgpack_object *options, sl_stream_key *out_key, bool *out_ends,
+                         sl_status *st) {
     const msgpack_object *value = sl_object_get(options, "stream");
     sl_string key = {0};
     sl_text digits;

@@ -18,6 +18,7 @@ sl_code sl_decode_inputs(const msgpack_object *inputs, const sl_message_limits *
                          sl_request *request, sl_status *st);
 
 /* Reads only `stream` and `end`, so that a request that is wrong otherwise keeps its place. */
-sl_code sl_decode_stream(const msgpack_object *options, sl_stream_key *out_key, bool *out_ends, sl_status *st);
+sl_code sl_decode_stream(const msgpack_object *options, sl_stream_key *out_key, bool *out_ends,
+                         sl_status *st);
 /* Checks the other options, a map or nil, and sets request->timeout_ns and request->wanted. */
 sl_code sl_decode_options(const msgpack_object *options, sl_request *request, sl_status *st);

@@ -23,8 +23,8 @@ static void pack_counters(msgpack_packer *packer, sl_service *service, size_t in
         {"accepted", counters.accepted},   {"answered", counters.answered},
         {"failed", counters.failed},       {"dropped", counters.dropped},
         {"in_flight", counters.in_flight}, {"rows", counters.rows},
-        {"streams", counters.streams}, {"batches", counters.batches},     {"tokens", counters.tokens},
-        {"truncated", counters.truncated},
+        {"streams", counters.streams},     {"batches", counters.batches},
+        {"tokens", counters.tokens},       {"truncated", counters.truncated},
     };
     pack_figures(packer, figures, SL_COUNT_OF(figures));
 }

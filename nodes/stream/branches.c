@@ -88,7 +88,8 @@ static sl_code check_branch(const sl_call *call, int input) {
 }
 
 static sl_code reshape_merge(sl_call *call) {
-    const sl_tensor *condition = call->in[MERGE_CONDITION], *a = call->in[THEN], *b = call->in[ELSE];
+    const sl_tensor *condition = call->in[MERGE_CONDITION], *a = call->in[THEN],
+                    *b = call->in[ELSE];
     SL_TRY(check_condition(call, condition, condition->rank ? condition->shape[0] : 1));
     SL_TRY(check_branch(call, THEN));
     SL_TRY(check_branch(call, ELSE));

@@ -12,7 +12,7 @@ extern const sl_op sl_op_filter, sl_op_route, sl_op_merge, sl_op_rate_limit, sl_
  * each row is a stream's first. */
 extern const sl_op sl_op_recall, sl_op_remember;
 enum { SL_MOST_STATES = 64 };
-enum { SL_RECALL_INITIAL, SL_RECALL_AXIS };    /* its attributes */
+enum { SL_RECALL_INITIAL, SL_RECALL_AXIS };   /* its attributes */
 enum { SL_REMEMBER_STATE, SL_REMEMBER_NEXT }; /* its operands */
 
 /* The symbol for the rows at which a condition has that value. */

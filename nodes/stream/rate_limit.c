@@ -22,11 +22,11 @@ static const sl_attribute attributes[] = {
 
 sl_pace sl_rate_limit_pace(const sl_node *node) {
     const sl_attr *attr = node->attr;
-    return (sl_pace){
-        .row_ns = 1e9 / attr[RATE].real,
-        .burst = attr[BURST].given ? attr[BURST].integer : (int64_t)ceil(attr[RATE].real / 10),
-        .per_stream = attr[PER].integer,
-        .drops = attr[EXCESS].integer};
+    return (sl_pace){.row_ns = 1e9 / attr[RATE].real,
+                     .burst = attr[BURST].given ? attr[BURST].integer
+                                                : (int64_t)ceil(attr[RATE].real / 10),
+                     .per_stream = attr[PER].integer,
+                     .drops = attr[EXCESS].integer};
 }
 
 static sl_code reshape(sl_call *call) {

@@ -15,8 +15,9 @@ static sl_code retype_recall(sl_call *call) {
 }
 
 static sl_code run_recall(sl_call *call) {
-    sl_tensor repeated = sl_rows_repeat(call->attr[SL_RECALL_INITIAL].tensor,
-                                        (int)call->attr[SL_RECALL_AXIS].integer, call->in[0]->shape[0]);
+    sl_tensor repeated =
+        sl_rows_repeat(call->attr[SL_RECALL_INITIAL].tensor,
+                       (int)call->attr[SL_RECALL_AXIS].integer, call->in[0]->shape[0]);
     sl_tensor_copy(call->out[0], &repeated);
     return SL_OK;
 }

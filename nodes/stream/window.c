@@ -1,6 +1,6 @@
 /* Sliding windows over a stream's rows. Positions count from the first row of the left padding, so
- * window k begins at k * hop. The memory holds how many rows came before, and those of them that the
- * next window covers. */
+ * window k begins at k * hop. The memory holds how many rows came before, and those of them that
+ * the next window covers. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -114,7 +114,8 @@ static void clear(char *to, sl_dtype dtype, size_t bytes) {
         memset(to, 0, bytes);
         return;
     }
-    for (size_t i = 0; i < bytes / sizeof(sl_string); i++) ((sl_string *)to)[i] = (sl_string){"", 0};
+    for (size_t i = 0; i < bytes / sizeof(sl_string); i++)
+        ((sl_string *)to)[i] = (sl_string){"", 0};
 }
 
 /* Writes the rows from one position up to another: zeros, kept rows, rows at hand, zeros. */
