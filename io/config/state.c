@@ -88,6 +88,7 @@ static bool read_initial(sl_loader *loader, const sl_yaml *entry, sl_yaml *const
 static bool insert(sl_loader *loader, sl_node *node, sl_place place) {
     sl_status st;
     node->place = place;
+    if (loader->inlined) node->group = loader->inlined->group;
     return sl_graph_insert(loader->graph, node, NULL, 0, &st) == SL_OK ||
            sl_loader_fail(loader, place, "%s", st.text);
 }
@@ -103,7 +104,8 @@ void sl_build_state(sl_loader *loader, sl_definition *state) {
     bool sound = read_initial(loader, entry, values, &initial, &axis);
     sl_value *rows = sl_state_rows(loader, state);
     if (!sound || !rows) return;
-    sl_node *node = sl_node_create(loader->graph, &sl_op_recall, entry->key, &rows, 1);
+    const char *name = sl_loader_qualify(loader, entry->key);
+    sl_node *node = sl_node_create(loader->graph, &sl_op_recall, name, &rows, 1);
     if (!node) {
         sl_loader_no_memory(loader);
         return;

@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import yaml
+
 from harness import PATIENCE_S
 
 ROWS = {"dtype": "int64", "shape": ["rows"]}
@@ -59,7 +60,9 @@ def wait_for(client, **wanted):
 def outcomes(client, count):
     """The next replies: an error's code, or the first output as a list."""
     replies = [client.receive() for _ in range(count)]
-    return [r.error["code"] if r.error else [*r.arrays().values()][0].tolist() for r in replies]
+    return [
+        r.error["code"] if r.error else next(iter(r.arrays().values())).tolist() for r in replies
+    ]
 
 
 def reset(client):

@@ -7,8 +7,9 @@ import threading
 
 import numpy as np
 import pytest
-from harness import Server
 from streaming import ROWS, cut, integer, windows_of, write
+
+from harness import Server
 
 GRAPHS_PER_SERVER = 8
 SEEDS = range(int(os.environ.get("SLUICE_SEEDS", 2)))

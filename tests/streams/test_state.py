@@ -4,8 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from harness import RpcError, Server, sluice
 from streaming import ROWS, counters, cut, integer, ints, outcomes, reset, wait_for, write
+
+from harness import RpcError, Server, sluice
 
 SUM = {
     "state": {"total": {**ROWS, "initial": 0, "next": "sum"}},
@@ -102,6 +103,20 @@ def test_states_may_delay_count_and_feed_each_other(tmp_path):
         "pairs": [1, 2, 3],
         "late": [0, 1, 2, 3, 5, 8, 13],
     }
+
+
+def test_each_round_of_an_inlined_file_has_its_own_state(tmp_path):
+    write(tmp_path, "inner", **SUM | {"outputs": {"x": "sum"}})
+    nodes = {
+        "pairs": {"op": "window", "input": "x", "size": 2},
+        "first": {"op": "reduce_sum", "input": "pairs", "axes": [1], "keepdims": False},
+        "sums": {"op": "pipeline", "path": "inner.yaml", "input": "first", "repeat": 2},
+    }
+    with Server(write(tmp_path, nodes=nodes, outputs={"y": "sums"})) as server:
+        client = server.connect()
+        client.send_infer(ints(0, 1, 0), stream=0)
+        client.send_infer(ints(1, 0, 1), stream=0)
+        assert outcomes(client, 2) == [[1], [3, 6]]
 
 
 def test_a_cycle_may_branch(tmp_path):

@@ -4,8 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from harness import RpcError, Server, sluice
 from streaming import counters, cut, integer, ints, outcomes, reset, wait_for, windows_of, write
+
+from harness import RpcError, Server, sluice
 
 WINDOWS = [
     {"size": 4, "hop": 4},
