@@ -1,18 +1,69 @@
-/* x * 0.5 * (1 + erf(x / sqrt(2))), with its three factors in any order. */
+/* x * 0.5 * (1 + erf(x / sqrt(2))), or with tanh(sqrt(2 / pi) * (x + 0.044715 x^3)) for the erf.
+ * The three factors may stand in any order, and the argument may be any spelling of its polynomial.
+ */
 #include <math.h>
 
 #include "fusion/match.h"
 #include "nodes/math/ops.h"
 #include "nodes/nn/ops.h"
 
-/* x, where the value is 1 + erf(x / sqrt(2)); or NULL. */
-static sl_value *take_step(sl_match *m, const sl_value *value) {
+enum { TERMS = 4, DEEPEST = 6 };
+
+/* Coefficients in x, the constant one first. NaN there stands for anything else. */
+typedef struct {
+    double of[TERMS];
+} polynomial;
+
+static const polynomial unknown = {{NAN}};
+
+static polynomial times(polynomial a, polynomial b) {
+    polynomial product = {0};
+    for (int i = 0; i < TERMS; i++) {
+        for (int j = 0; j < TERMS; j++) {
+            if (i + j < TERMS)
+                product.of[i + j] += a.of[i] * b.of[j];
+            else if (a.of[i] != 0 && b.of[j] != 0)
+                return unknown;
+        }
+    }
+    return product;
+}
+
+static polynomial take_polynomial(sl_match *m, const sl_value *value, const sl_value *x,
+                                  int depth) {
+    double number;
+    if (value == x) return (polynomial){{0, 1}};
+    if (sl_value_scalar(value, &number)) return (polynomial){{number}};
+    const sl_op *op = value->producer ? value->producer->op : NULL;
+    const bool known = op == &sl_op_add || op == &sl_op_mul || op == &sl_op_div || op == &sl_op_pow;
+    const sl_node *node = known && depth < DEEPEST ? sl_match_take(m, value, op) : NULL;
+    if (!node) return unknown;
+    polynomial a = take_polynomial(m, node->in[0], x, depth + 1);
+    if (op == &sl_op_div || op == &sl_op_pow) {
+        if (!sl_value_scalar(node->in[1], &number)) return unknown;
+        if (op == &sl_op_div) return times(a, (polynomial){{1 / number}});
+        return number == 2 ? times(a, a) : number == 3 ? times(a, times(a, a)) : unknown;
+    }
+    const polynomial b = take_polynomial(m, node->in[1], x, depth + 1);
+    if (op == &sl_op_mul) return times(a, b);
+    for (int i = 0; i < TERMS; i++) a.of[i] += b.of[i];
+    return a;
+}
+
+/* Whether the value is 1 + erf(...) or 1 + tanh(...) of x. m->real[0] is set to 1 for tanh. */
+static bool take_step(sl_match *m, const sl_value *value, const sl_value *x) {
     const sl_value *term = sl_operand_beside(sl_match_take(m, value, &sl_op_add), 1);
-    const sl_node *erf = sl_match_take(m, term, &sl_op_erf);
-    if (!erf) return NULL;
-    const sl_node *div = sl_match_take(m, erf->in[0], &sl_op_div);
-    if (div) return sl_value_near(div->in[1], M_SQRT2) ? div->in[0] : NULL;
-    return sl_operand_beside(sl_match_take(m, erf->in[0], &sl_op_mul), M_SQRT1_2);
+    const sl_node *curve = sl_match_take(m, term, &sl_op_erf);
+    if (!curve) curve = sl_match_take(m, term, &sl_op_tanh);
+    if (!curve) return false;
+    const double slope = sqrt(M_2_PI);
+    const polynomial exact = {{0, M_SQRT1_2}}, approximate = {{0, slope, 0, slope * 0.044715}};
+    m->real[0] = curve->op == &sl_op_tanh;
+    const polynomial wanted = m->real[0] ? approximate : exact;
+    const polynomial found = take_polynomial(m, curve->in[0], x, 0);
+    for (int i = 0; i < TERMS; i++) /* to the digits that exporters write */
+        if (!(fabs(found.of[i] - wanted.of[i]) <= 1e-6 * wanted.of[i])) return false;
+    return true;
 }
 
 static bool pattern(sl_match *m) {
@@ -20,10 +71,9 @@ static bool pattern(sl_match *m) {
     if (!inner) return false;
     sl_value *factors[] = {inner->in[0], inner->in[1], m->second};
     for (int step = 0, taken = m->count; step < 3; step++, m->count = taken) {
-        sl_value *x = m->value[0] = take_step(m, factors[step]);
-        const sl_value *a = factors[(step + 1) % 3], *b = factors[(step + 2) % 3];
-        if (x && ((a == x && sl_value_near(b, 0.5)) || (b == x && sl_value_near(a, 0.5))))
-            return true;
+        sl_value *a = factors[(step + 1) % 3], *b = factors[(step + 2) % 3];
+        m->value[0] = sl_value_near(b, 0.5) ? a : sl_value_near(a, 0.5) ? b : NULL;
+        if (m->value[0] && take_step(m, factors[step], m->value[0])) return true;
     }
     return false;
 }
@@ -33,7 +83,9 @@ static const char *guard(sl_match *m) {
 }
 
 static sl_code rewrite(sl_match *m) {
-    return sl_match_replace(m, sl_match_create(m, &sl_op_gelu, NULL, m->value, 1));
+    sl_node *node = sl_match_create(m, &sl_op_gelu, NULL, m->value, 1);
+    if (node) node->attr[SL_GELU_APPROXIMATE].integer = (int64_t)m->real[0];
+    return sl_match_replace(m, node);
 }
 
 const sl_rule sl_rule_gelu = {

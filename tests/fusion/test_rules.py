@@ -18,6 +18,8 @@ CONSTANTS = {
     "three": 3,
     "root2": 2**0.5,
     "eps": 1e-5,
+    "slope": (2 / np.pi) ** 0.5,
+    "cubic": 0.044715,
 }
 
 
@@ -43,6 +45,9 @@ NORM = (
 )
 NORM_OPS = ["reduce_mean", "sub", "pow", "reduce_mean", "elementwise", "elementwise"]
 STEP = "Div x root2 > d; Erf d > e; Add e one > s;"
+CUBIC = "Pow x three > c; Mul c cubic > d; Add x d > e; Mul slope e > a;"
+FACTORED = "Mul x slope > b; Mul cubic x > c; Mul c x > d; Add one d > e; Mul b e > a;"
+BY_TANH = "Tanh a > t; Add one t > s; Mul half x > p; Mul p s > y"
 
 # name: graph, outputs, operators left, the reason given for a near miss
 CASES = {
@@ -57,6 +62,15 @@ CASES = {
     "gelu": (STEP + "Mul x s > p; Mul p half > y", "y", ["gelu"], None),
     "gelu, halved first": (STEP + "Mul half x > p; Mul s p > y", "y", ["gelu"], None),
     "gelu with a third": (STEP + "Mul x s > p; Div p three > y", "y", ["elementwise"], None),
+    "gelu by tanh": (CUBIC + BY_TANH, "y", ["gelu"], None),
+    "gelu by tanh, factored": (FACTORED + BY_TANH, "y", ["gelu"], None),
+    "gelu by tanh of a square": (
+        CUBIC.replace("three", "two") + BY_TANH,
+        "y",
+        ["elementwise"],
+        None,
+    ),
+    "gelu by tanh of erf's argument": ("Div x root2 > a;" + BY_TANH, "y", ["elementwise"], None),
     "bias": ("MatMul x w > p; Add row p > q; Add q one > y", "y", ["linear"], None),
     "bias by row": ("MatMul x w > p; Add p column > y", "y", ["matmul", "add"], "per column"),
     "bias, product read": ("MatMul x w > p; Add p row > y", "y p", ["matmul", "add"], "also read"),
