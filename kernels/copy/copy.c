@@ -138,6 +138,9 @@ static void choose_tiles(job *j, bool crossed) {
     if (j->transposes && j->streams) { /* the writes need no order, so the reads get long runs */
         width = STREAMED_WIDTH_BYTES / j->item_bytes;
         items = width * (STREAMED_HEIGHT_BYTES / j->item_bytes);
+    } else if (j->transposes && j->columns.stride[FROM] % ALIASING_BYTES == 0 &&
+               j->rows.stride[TO] % ALIASING_BYTES != 0) {
+        width = LINE_BYTES / j->item_bytes; /* as few of the competing lines at a time as can be */
     }
     j->tile_columns = SL_MIN(j->columns.size, width);
     j->tile_rows = SL_MIN(j->rows.size, items / j->tile_columns);
@@ -218,7 +221,7 @@ void sl_copy_run(const sl_copy *copy, int threads) {
     choose_loop(&j, crossed);
     j.streams = should_stream(&j, copy->whole_bytes);
     choose_tiles(&j, crossed && !straighten(&j));
-    if (j.streams) j.ahead = distance_ahead(&j);
+    if (j.streams || copy->cold) j.ahead = distance_ahead(&j);
 
     int64_t tiles = sl_grid_count(&j.planes) * pieces(j.rows.size, j.tile_rows) *
                     pieces(j.columns.size, j.tile_columns);

@@ -1,6 +1,7 @@
 /* Copying elements between any two strided layouts. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -25,6 +26,7 @@ typedef struct {
     int rank;
     sl_copy_axis axes[SL_COPY_MAX_RANK]; /* in any order */
     int64_t whole_bytes; /* if this is one of many copies into a result: the size of that */
+    bool cold;           /* a hint that the source is in no cache, though the copy is small */
 } sl_copy;
 
 /* Copies with a team of up to `threads`. */

@@ -14,10 +14,10 @@ typedef struct {
     const char *from;
     size_t bytes;
     sl_copy_axis rows, columns;
-    /* A hint to write past the caches, where `to` and all that is written are whole lines. The
-     * source is then fetched `ahead` bytes before it is read. Call `drain` after the last tile. */
+    /* A hint to write past the caches, where `to` and all that is written are whole lines. Call
+     * `drain` after the last tile. */
     bool streams;
-    int64_t ahead;
+    int64_t ahead; /* if not 0, a hint to fetch the source this many bytes before it is read */
 } sl_tile;
 
 typedef struct {

@@ -65,7 +65,7 @@ SL_INLINE void transpose_block(sl_tile t, int rows, int columns, int bytes, bool
         vf v[LANE];
         UNROLLED for (int k = 0; k < in_lane; k++) {
             v[k] = vf_get((const float *)from, rows * bytes / LANE, 0);
-            if (streams) sl_fetch(from, t.ahead);
+            if (t.ahead) sl_fetch(from, t.ahead);
             if (i * in_lane + k + 1 < columns) from += t.columns.from;
             OPAQUE(from);
         }

@@ -11,7 +11,7 @@ enum {
     LONG_RUN = 256,      /* repays its calls; shorter rows are laid end to end */
     SMALL_BOX = 2048,    /* its buffers stay in the first-level cache */
     CROSSED_BOX = 65536, /* with an operand across the output; its buffer stays in the second */
-    CROSSED_RUN = 64,    /* neighbours that are read together from such an operand */
+    CROSSED_RUN = 32,    /* neighbours that are read together from such an operand */
 };
 enum { MOST_REUSES = 8 };
 
@@ -163,6 +163,7 @@ static void reuse_buffers(sl_tiling *t) {
 void sl_tiling_init(sl_tiling *t, const sl_tensor *out, const sl_tensor in[], int count,
                     int threads) {
     t->count = count;
+    t->exceeds_caches = sl_tensor_bytes(out) >= SL_COPY_STREAMED_BYTES;
     for (int k = 0; k < count; k++) t->data[k] = in[k].data;
     merge_axes(t, out, in);
     bool crossed = choose_box(t, threads > 1 ? sl_tensor_count(out) / (4L * threads) : INT64_MAX);
@@ -194,7 +195,8 @@ static void locate(const sl_tiling *t, const int64_t at[], float *y, box *b) {
 }
 
 static void copy_to_buffer(const sl_tiling *t, const box *b, int k, float *to) {
-    sl_copy copy = {.to = to, .from = b->in[k], .element_bytes = sizeof(float)};
+    sl_copy copy = {
+        .to = to, .from = b->in[k], .element_bytes = sizeof(float), .cold = t->exceeds_caches};
     for (int a = t->rank - 1; a >= 0; a--)
         if (t->axes[a].step[k])
             copy.axes[copy.rank++] =

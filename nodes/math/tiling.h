@@ -28,6 +28,7 @@ typedef struct {
     int64_t buffer_at[SL_TILED_OPERANDS]; /* in floats */
     int64_t buffer_floats;                /* that one thread needs; whole cache lines */
     int64_t boxes, box_floats;
+    bool exceeds_caches; /* the output does, and so will operands of its size */
 } sl_tiling;
 
 /* Computes n elements at y from as many of each operand, or one where it is SL_READ_ONE. */

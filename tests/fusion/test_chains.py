@@ -148,6 +148,17 @@ def test_every_permutation_at_odd_sizes(tmp_path, perm):
     assert_same_bits(model, requests)
 
 
+@pytest.mark.parametrize("shape", [(200, 1024), (1030, 2048)])
+def test_a_transpose_whose_rows_compete_for_the_cache(tmp_path, shape):
+    """The second is large enough to be fetched ahead."""
+    shapes = {"a": shape, "b": shape[::-1]}
+    model, inputs = write(tmp_path, "Transpose a > t; Mul t b > y", shapes), sample(shapes)
+    assert ops(explain(model)) == ONE
+    with Server(model) as server:
+        got = server.connect().infer(inputs)["y"]
+    np.testing.assert_array_equal(got, inputs["a"].T * inputs["b"], strict=True)
+
+
 def test_special_values_round_as_unfused(tmp_path):
     text = "Div x z > a; Clip a low > b; Log b > c; Min c z > d; Mul d half > e; Add e x > y"
     values = np.array([0, -0.0, 1e-42, 1 / 3, -7, 3e38, np.inf, -np.inf, np.nan], np.float32)

@@ -65,6 +65,7 @@ static void check_copy(const int64_t sizes[], int rank, int64_t bytes) {
     sl_copy copy = {got + to.first * bytes, source + from.first * bytes, (size_t)bytes, rank};
     for (int a = 0; a < rank; a++)
         copy.axes[a] = (sl_copy_axis){sizes[a], to.strides[a], from.strides[a]};
+    copy.cold = below(2);
     copy_plainly(&copy, 0, want + to.first * bytes, copy.from);
     sl_copy_run(&copy, 1 + (int)below(2));
     if (memcmp(got, want, room) != 0)
