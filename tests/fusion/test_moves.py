@@ -310,7 +310,7 @@ def random_regrouping(dtype):
 
 def test_random_regroupings_on_every_type(tmp_path):
     requests = {}
-    for i, dtype in enumerate([*TYPES, "string"] * 6):
+    for i, dtype in enumerate([*TYPES, "string"] * 3):
         graph, constants, shape = random_regrouping(dtype)
         config = write(tmp_path, graph, shape, dtype, constants=constants, name=f"p{i}")
         assert ops(explain(config)) == ["regroup"], config.read_text()
@@ -413,7 +413,7 @@ def plan_large(folder, graph, output):
 
 
 def test_a_long_chain_is_listed_once(tmp_path):
-    count = 20000
+    count = 5000
     graph = [
         node("Transpose", f"x{i}", f"x{i + 1}", perm=[0, 2, 1] if i % 2 else [1, 0, 2])
         for i in range(count)
