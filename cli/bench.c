@@ -22,7 +22,7 @@ enum {
 typedef struct {
     const char *connect, *pipeline, *warmup;
     sl_words inputs;
-    int64_t concurrency;
+    int64_t concurrency, timeout_ns;
     double rate, seconds;
     bool json;
 } settings;
@@ -38,6 +38,8 @@ static const sl_flag flags[] = {
      "requests kept open; by default enough to keep every core busy"},
     {"rate", SL_FLAG_NUMBER, offsetof(settings, rate), "R", NULL,
      "send R requests a second instead, however fast the answers come"},
+    {"timeout", SL_FLAG_DURATION, offsetof(settings, timeout_ns), "TIME", NULL,
+     "give each request a deadline, and count the answers that meet it"},
     {"seconds", SL_FLAG_NUMBER, offsetof(settings, seconds), "S", "5", "how long to measure"},
     {"warmup", SL_FLAG_TEXT, offsetof(settings, warmup), "S", "1",
      "seconds of load before measuring; may be 0"},
@@ -61,6 +63,7 @@ static int read_settings(const sl_invocation *call, sl_load *out_load) {
         return sl_cli_wrong("--warmup and --seconds are at most %d together", MAX_SECONDS);
     *out_load = (sl_load){.max_open = given->concurrency,
                           .rate = given->rate,
+                          .timeout_ns = given->timeout_ns,
                           .warmup_ns = (int64_t)(warmup * 1e9),
                           .measure_ns = (int64_t)SL_MAX(given->seconds * 1e9, 1)};
     return SL_EXIT_DONE;
@@ -74,26 +77,40 @@ static int64_t default_open(const sl_invocation *call, const sl_load *load,
     return SL_MAX(SL_MIN(open, OPEN_BYTES / (work->bytes + 1)), 2 * cores);
 }
 
+static sl_text errors_text(const sl_load_report *report, bool json) {
+    sl_text text = {""};
+    for (sl_code code = SL_INVALID_INPUT; code <= SL_INTERNAL; code++)
+        if (report->errors_by_code[code] > 0)
+            sl_text_append(&text, json ? "%s\"%s\": %" PRIu64 : "%s%s %" PRIu64,
+                           text.text[0] ? ", " : "", sl_code_name(code),
+                           report->errors_by_code[code]);
+    return text;
+}
+
 static void print_report(const sl_load_report *report, const sl_load *load, int64_t rows,
                          bool json) {
     double seconds = (double)report->elapsed_ns / 1e9, rate = (double)report->requests / seconds;
     double p50 = (double)sl_histogram_quantile(&report->latency_ns, 0.5) / 1e3;
     double p99 = (double)sl_histogram_quantile(&report->latency_ns, 0.99) / 1e3;
     double max = (double)report->latency_ns.max / 1e3;
+    double on_time = (double)report->on_time / seconds;
+    sl_text errors = errors_text(report, json);
     if (json) {
         printf("{\"requests_per_s\": %.3f, \"rows_per_s\": %.3f, "
                "\"latency_us\": {\"p50\": %.3f, \"p99\": %.3f, \"max\": %.3f}, "
                "\"requests\": %" PRIu64 ", \"errors\": %" PRIu64 ", \"seconds\": %.9g, "
-               "\"concurrency\": %" PRId64 "}\n",
+               "\"concurrency\": %" PRId64 ", \"on_time_per_s\": %.3f, \"errors_by_code\": {%s}}\n",
                rate, rate * (double)rows, p50, p99, max, report->requests, report->errors, seconds,
-               load->max_open);
+               load->max_open, on_time, errors.text);
         return;
     }
     printf("requests    %" PRIu64 " in %.2f s, %s%" PRId64 " at a time\n", report->requests,
            seconds, load->rate > 0 ? "at most " : "", load->max_open);
     printf("throughput  %.1f requests/s, %.1f rows/s\n", rate, rate * (double)rows);
     printf("latency     p50 %.3f ms, p99 %.3f ms, max %.3f ms\n", p50 / 1e3, p99 / 1e3, max / 1e3);
-    printf("errors      %" PRIu64 "\n", report->errors);
+    if (load->timeout_ns > 0) printf("on time     %.1f requests/s\n", on_time);
+    printf("errors      %" PRIu64 "%s%s\n", report->errors, report->errors ? ": " : "",
+           errors.text);
 }
 
 static int judge(const sl_load_report *report) {
@@ -106,9 +123,11 @@ static int judge(const sl_load_report *report) {
                report->unanswered, SL_DRAIN_S);
     if (fflush(stdout) != 0)
         sl_log(SL_LOG_ERROR, "cannot write standard output: %s", strerror(errno));
-    else if (report->errors > 0)
-        sl_log(SL_LOG_ERROR, "%" PRIu64 " requests failed; the first with %s: %s", report->errors,
-               sl_code_name(report->first_error.code), report->first_error.text);
+    else if (report->faults > 0)
+        sl_log(SL_LOG_ERROR, "%" PRIu64 " requests failed; the first with %s: %s", report->faults,
+               sl_code_name(report->first_fault.code), report->first_fault.text);
+    else if (report->requests == 0 && report->errors > 0)
+        sl_log(SL_LOG_ERROR, "no request was answered in time while measuring; raise --timeout");
     else if (report->requests == 0)
         sl_log(SL_LOG_ERROR, "no request was answered while measuring; raise --seconds");
     else

@@ -32,18 +32,31 @@ typedef struct {
     bool closed;
 } generator;
 
+static void count_error(generator *g, const sl_status *st) {
+    sl_load_report *report = g->report;
+    sl_code code = SL_INVALID_INPUT;
+    while (code < SL_INTERNAL && strcmp(sl_code_name(code), sl_code_name(st->code)) != 0) code++;
+    report->errors++;
+    report->errors_by_code[code]++;
+    bool shed = code == SL_DEADLINE || code == SL_OVERLOADED || code == SL_DROPPED ||
+                code == SL_STREAM_RESET;
+    if (!(shed && g->load->timeout_ns > 0) && report->faults++ == 0) report->first_fault = *st;
+}
+
 static void on_reply(void *context, uint32_t tag, const sl_status *st) {
     generator *g = context;
     sl_load_report *report = g->report;
     if (tag >= g->load->max_open || g->due_ns[tag] == 0) return;
     int64_t now_ns = sl_now_ns();
     if (st->code != SL_OK) {
-        if (report->errors++ == 0) report->first_error = *st;
+        count_error(g, st);
     } else if (now_ns >= g->measure_from_ns) {
-        sl_histogram_add(&report->latency_ns, now_ns - g->due_ns[tag]);
+        int64_t latency_ns = now_ns - g->due_ns[tag], timeout_ns = g->load->timeout_ns;
+        sl_histogram_add(&report->latency_ns, latency_ns);
         /* Where one request takes longer than was allowed, measuring lasts until its answer. */
         if (report->requests == 0) g->end_ns = SL_MAX(g->end_ns, now_ns);
         report->requests += now_ns <= g->end_ns;
+        report->on_time += now_ns <= g->end_ns && (timeout_ns == 0 || latency_ns <= timeout_ns);
     }
     g->due_ns[tag] = 0;
     g->free_tags[g->load->max_open - g->open--] = tag;
@@ -72,6 +85,12 @@ static int64_t next_due_ns(const generator *g) {
     return g->start_ns + (int64_t)fmin(offset_ns, (double)(g->end_ns - g->start_ns));
 }
 
+/* A request that is sent late has that much less time, but never 0, which would mean no limit. */
+static int64_t time_left_ns(const generator *g, int64_t due_ns, int64_t now_ns) {
+    int64_t timeout_ns = g->load->timeout_ns;
+    return timeout_ns > 0 ? SL_MAX(timeout_ns - SL_MAX(now_ns - due_ns, 0), 1000) : 0;
+}
+
 static sl_code send_due(generator *g, int64_t now_ns, sl_status *st) {
     /* Counted ahead, since replies from inside `send` would otherwise keep this going. */
     for (int64_t room = g->load->max_open - g->open; room > 0; room--) {
@@ -80,7 +99,8 @@ static sl_code send_due(generator *g, int64_t now_ns, sl_status *st) {
         uint32_t tag = g->free_tags[g->load->max_open - ++g->open];
         g->due_ns[tag] = due_ns;
         g->sent++;
-        SL_TRY(g->target->send(g->target, sl_workload_next(g->workload), tag, st));
+        sl_rpc_options options = {.timeout_ns = time_left_ns(g, due_ns, now_ns)};
+        SL_TRY(g->target->send(g->target, sl_workload_next(g->workload), &options, tag, st));
     }
     return SL_OK;
 }

@@ -10,6 +10,7 @@ typedef struct {
     /* Requests per second, each timed from when it was due, even if max_open made it wait. At 0 a
      * request is sent whenever fewer than max_open are open. */
     double rate;
+    int64_t timeout_ns; /* from when a request was due; 0 for none */
     int64_t warmup_ns, measure_ns;
 } sl_load;
 
@@ -17,10 +18,13 @@ enum { SL_MAX_OPEN = 1 << 20, SL_DRAIN_S = 5 };
 
 typedef struct {
     uint64_t requests; /* answered without error while measuring */
+    uint64_t on_time;  /* those of them that came within the timeout */
     int64_t elapsed_ns;
     sl_histogram latency_ns; /* of those, and of the ones still open when the time was up */
     uint64_t errors;         /* from the first request on */
-    sl_status first_error;
+    uint64_t errors_by_code[SL_INTERNAL + 1]; /* by their names on the wire */
+    uint64_t faults;                          /* the errors that are not the price of a timeout */
+    sl_status first_fault;
     int64_t unsent;     /* were due, but still waited when the time was up */
     int64_t unanswered; /* SL_DRAIN_S after the end */
 } sl_load_report;

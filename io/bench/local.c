@@ -14,13 +14,14 @@ static void on_reply(sl_request *request, const sl_status *st) {
     if (target->replied) target->replied(target->context, (uint32_t)request->tag, st);
 }
 
-static sl_code send_request(sl_bench_target *target, const sl_tensor inputs[], uint32_t tag,
-                            sl_status *st) {
+static sl_code send_request(sl_bench_target *target, const sl_tensor inputs[],
+                            const sl_rpc_options *options, uint32_t tag, sl_status *st) {
     local *self = SL_CONTAINER_OF(target, local, target);
     sl_request *request = sl_request_create(self->plan);
     if (!request) return sl_no_memory(st);
     for (size_t i = 0; i < target->input_count; i++)
         request->inputs[i] = sl_tensor_share(&inputs[i]);
+    request->timeout_ns = options->timeout_ns;
     request->reply = on_reply;
     request->owner = target;
     request->tag = tag;

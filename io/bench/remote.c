@@ -3,7 +3,6 @@
 
 #include "engine/alloc.h"
 #include "io/bench/target.h"
-#include "io/rpc/client.h"
 
 enum { DESCRIBE_TIMEOUT_S = 10 };
 
@@ -69,11 +68,11 @@ static void on_impatient(uv_timer_t *timer) {
     uv_stop(timer->loop);
 }
 
-static sl_code send_request(sl_bench_target *target, const sl_tensor inputs[], uint32_t tag,
-                            sl_status *st) {
+static sl_code send_request(sl_bench_target *target, const sl_tensor inputs[],
+                            const sl_rpc_options *options, uint32_t tag, sl_status *st) {
     remote *self = SL_CONTAINER_OF(target, remote, target);
     return sl_rpc_client_infer(self->client, self->pipeline, self->names, inputs,
-                               target->input_count, tag, st);
+                               target->input_count, options, tag, st);
 }
 
 static void on_closed(uv_handle_t *timer) { sl_free(SL_CONTAINER_OF(timer, remote, patience)); }

@@ -3,6 +3,7 @@
 
 #include "engine/service.h"
 #include "io/files/inputs.h"
+#include "io/rpc/client.h"
 
 typedef struct sl_bench_target sl_bench_target;
 
@@ -13,7 +14,8 @@ struct sl_bench_target {
     sl_status failure; /* once this is set, no more replies come */
 
     /* One tensor per input, borrowed; absent where it is left out. */
-    sl_code (*send)(sl_bench_target *target, const sl_tensor inputs[], uint32_t tag, sl_status *st);
+    sl_code (*send)(sl_bench_target *target, const sl_tensor inputs[],
+                    const sl_rpc_options *options, uint32_t tag, sl_status *st);
     void (*destroy)(sl_bench_target *target);
 
     /* The sender's: called for each reply, possibly inside `send`, unless it is NULL. */

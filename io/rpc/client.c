@@ -179,8 +179,25 @@ sl_code sl_rpc_client_describe(sl_rpc_client *client, sl_status *st) {
     return client->outbox.failed ? sl_no_memory(st) : SL_OK;
 }
 
+static void pack_options(msgpack_packer *packer, const sl_rpc_options *options, size_t count) {
+    msgpack_pack_map(packer, count);
+    if (options->timeout_ns > 0) {
+        sl_pack_text(packer, "timeout_ms");
+        msgpack_pack_double(packer, (double)options->timeout_ns / 1e6);
+    }
+    if (options->stream.size > 0) {
+        sl_pack_text(packer, "stream");
+        msgpack_pack_str_with_body(packer, options->stream.data, options->stream.size);
+    }
+    if (options->ends) {
+        sl_pack_text(packer, "end");
+        msgpack_pack_true(packer);
+    }
+}
+
 sl_code sl_rpc_client_infer(sl_rpc_client *client, const char *pipeline, const char *const names[],
-                            const sl_tensor inputs[], size_t count, uint32_t tag, sl_status *st) {
+                            const sl_tensor inputs[], size_t count, const sl_rpc_options *options,
+                            uint32_t tag, sl_status *st) {
     size_t present = 0;
     for (size_t i = 0; i < count; i++) {
         if (inputs[i].dtype == SL_NONE) continue;
@@ -188,7 +205,9 @@ sl_code sl_rpc_client_infer(sl_rpc_client *client, const char *pipeline, const c
             return sl_context(st, "input '%s'", names[i]);
         present++;
     }
-    msgpack_packer packer = begin_request(client, tag, "infer", 2);
+    size_t option_count =
+        (size_t)(options->timeout_ns > 0) + (options->stream.size > 0) + options->ends;
+    msgpack_packer packer = begin_request(client, tag, "infer", option_count ? 3 : 2);
     sl_pack_text(&packer, pipeline);
     msgpack_pack_map(&packer, present);
     for (size_t i = 0; i < count; i++) {
@@ -196,6 +215,7 @@ sl_code sl_rpc_client_infer(sl_rpc_client *client, const char *pipeline, const c
         sl_pack_text(&packer, names[i]);
         sl_pack_tensor(&packer, &inputs[i]);
     }
+    if (option_count) pack_options(&packer, options, option_count);
     return client->outbox.failed ? sl_no_memory(st) : SL_OK;
 }
 

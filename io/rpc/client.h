@@ -41,11 +41,19 @@ sl_code sl_rpc_client_connect(struct uv_loop_s *loop, const char *address,
 /* Asks what the server serves; at most once per client. */
 sl_code sl_rpc_client_describe(sl_rpc_client *client, sl_status *st);
 
+/* The options of one call; zeroed for none. */
+typedef struct {
+    int64_t timeout_ns;
+    sl_string stream;
+    bool ends;
+} sl_rpc_options;
+
 /* Copies a request of dense tensors, leaving out absent ones, into the client's buffer; those of
  * one loop turn go out in one write. `pipeline` may be "" if only one is served. The tag is any
  * number below UINT32_MAX. The caller bounds how many requests are open. */
 sl_code sl_rpc_client_infer(sl_rpc_client *client, const char *pipeline, const char *const names[],
-                            const sl_tensor inputs[], size_t count, uint32_t tag, sl_status *st);
+                            const sl_tensor inputs[], size_t count, const sl_rpc_options *options,
+                            uint32_t tag, sl_status *st);
 
 /* No callback follows. Its memory is freed when the loop next runs. Accepts NULL. */
 void sl_rpc_client_close(sl_rpc_client *client);

@@ -57,6 +57,7 @@ def test_failures_are_counted_and_shown(lookup: Path, tmp_path: Path) -> None:
     np.save(tmp_path / "ids.npy", [77])
     report, log = bench(lookup, "--input", tmp_path / "ids.npy", status=1)
     assert report["requests"] == 0
+    assert report["errors_by_code"] == {"invalid_input": report["errors"]}
     assert f"{report['errors']} requests failed; the first with invalid_input" in log
 
 
@@ -65,6 +66,33 @@ def test_a_rate_is_never_exceeded(lookup: Path) -> None:
         report, _ = bench("--connect", server.address, "--rate", 100)
         served = server.connect().call("stats")["pipelines"]["lookup"]
     assert 0 < report["requests"] <= served["answered"] == served["accepted"] <= 20
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_deadlines_are_sent_and_counted(tmp_path: Path, remote: bool) -> None:
+    path = tmp_path / "slow.yaml"
+    path.write_text(
+        """
+        version: 1
+        inputs: {x: {dtype: float32, shape: [rows]}}
+        nodes: {y: {op: rate_limit, input: x, rate: 0.01, burst: 3}}
+        outputs: {y: y}
+        """
+    )
+    load = ("--rate", 100, "--timeout", "1s")
+    if remote:
+        with Server(path) as server:
+            report, _ = bench("--connect", server.address, *load)
+    else:
+        report, _ = bench(path, *load)
+    assert 0 < report["on_time_per_s"] <= report["requests_per_s"] and report["requests"] <= 4
+    assert set(report["errors_by_code"]) <= {"deadline", "overloaded"}
+    assert sum(report["errors_by_code"].values()) == report["errors"] > 0
+
+
+def test_a_late_answer_is_not_on_time(lookup: Path) -> None:
+    done = sluice("bench", lookup, "--rate", 100, "--timeout", "1ns", *BRIEFLY)
+    assert json.loads(done.stdout)["on_time_per_s"] == 0
 
 
 def test_lines_go_round_in_order(lookup: Path, tmp_path: Path) -> None:
