@@ -2,3 +2,6 @@
 foreach name : ['fma', 'gemm', 'plain']
   executable(name, name + '.c', 'peak.c', dependencies: core, build_by_default: false)
 endforeach
+foreach name : ['echo', 'sender']
+  executable(name, name + '.c', dependencies: core, build_by_default: false)
+endforeach

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import socket
+import struct
 import subprocess
 import threading
 from collections.abc import Mapping
@@ -116,6 +117,11 @@ class Client:
 
     def close(self) -> None:
         self.socket.close()
+
+    def reset(self) -> None:
+        """Closes it as a crash would, which a TCP server can tell from a half-close."""
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.close()
 
     def send(self, method: str, *params: Any) -> int:
         """Sends a request without waiting for its reply, and returns its id."""

@@ -72,6 +72,9 @@ static void a_map_finds_all_that_was_put(void **state) {
     for (int i = 0; i < 2000; i++)
         assert_ptr_equal(sl_map_get(&map, &i, sizeof i), &keys[i < 1000 ? i + 2000 : i]);
     assert_null(sl_map_get(&map, "", 0));
+    for (int i = 0; i < 4000; i += 3) sl_map_remove(&map, &i, sizeof i);
+    for (int i = 0; i < 2000; i++) assert_int_equal(!sl_map_get(&map, &i, sizeof i), i % 3 == 0);
+    assert_int_equal(map.count, 1333);
     sl_map_deinit(&map);
 }
 

@@ -1,5 +1,7 @@
 unit_tests += [
   'scheduler/batching',
   'scheduler/cgroup',
+  'scheduler/heap',
+  'scheduler/pressure',
   'scheduler/scheduler',
 ]

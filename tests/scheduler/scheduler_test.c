@@ -21,6 +21,7 @@ static struct {
     _Atomic(sl_batch *) held;
     int codes[MOST_REQUESTS], sent, replies;
     sl_request *last;
+    sl_client *client; /* of the next requests */
     int64_t cut_off;
 } t;
 
@@ -72,6 +73,7 @@ static int ask(int64_t first_id, int64_t rows, int64_t timeout_ns) {
     for (int64_t i = 0; i < rows; i++)
         sl_store_integer(SL_I64, request->inputs[0].data, i, first_id + i);
     request->reply = on_reply;
+    request->client = t.client;
     request->timeout_ns = timeout_ns;
     request->tag = (uint64_t)t.sent;
     t.codes[t.sent] = PENDING;
@@ -144,6 +146,39 @@ static void a_small_request_overtakes_a_large_one(void **state) {
     RUN_UNTIL(t.codes[small] == SL_OK);
     assert_int_equal(t.codes[large], PENDING);
     finish(2, 0, 0);
+}
+
+/* How many batches run before a newcomer's request, behind 400 of another client's. */
+static int batches_before_newcomer(sl_scheduler_settings limits) {
+    static sl_client greedy, newcomer;
+    greedy = newcomer = (sl_client){0};
+    t.client = &greedy;
+    start_busy((sl_group){.max_rows = 1, .capacity = 8}, limits);
+    for (int i = 1; i < 400; i++) ask(i, 1, 0);
+    t.client = &newcomer;
+    ask(900, 1, 0);
+    t.client = NULL;
+    int batches = 0;
+    for (; sl_tensor_integer(next_batch(), 0) != 900; batches++) let_go();
+    finish(401, 0, 0);
+    return batches;
+}
+
+static void clients_take_turns(void **state) {
+    (void)state;
+    assert_in_range(batches_before_newcomer((sl_scheduler_settings){0}), 1, 30);
+    assert_in_range(batches_before_newcomer((sl_scheduler_settings){.max_requests = 4}), 1, 30);
+}
+
+static void the_work_of_an_expired_request_is_skipped(void **state) {
+    (void)state;
+    start_busy((sl_group){.max_rows = 1}, (sl_scheduler_settings){0});
+    int expired = ask(1, 1, 1000000);
+    ask(2, 1, 0);
+    RUN_UNTIL(t.codes[expired] == SL_DEADLINE);
+    let_go();
+    assert_int_equal(sl_tensor_integer(next_batch(), 0), 2);
+    finish(2, 0, 1);
 }
 
 static void a_full_queue_follows_its_policy(void **state) {
@@ -243,6 +278,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_waits_runs_together_and_a_bad_request_fails_alone),
         cmocka_unit_test(a_small_request_overtakes_a_large_one),
+        cmocka_unit_test(clients_take_turns),
+        cmocka_unit_test(the_work_of_an_expired_request_is_skipped),
         cmocka_unit_test(a_full_queue_follows_its_policy),
         cmocka_unit_test(past_admission_a_deadline_is_refused_and_others_wait),
         cmocka_unit_test(a_deadline_is_answered_while_the_device_is_busy),

@@ -1,7 +1,5 @@
 """What the tests of streams share."""
 
-import socket
-import struct
 import time
 
 import numpy as np
@@ -63,9 +61,3 @@ def outcomes(client, count):
     return [
         r.error["code"] if r.error else next(iter(r.arrays().values())).tolist() for r in replies
     ]
-
-
-def reset(client):
-    """Breaks the connection off. After a plain close, the server would still answer it."""
-    client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    client.close()

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from streaming import ROWS, counters, cut, integer, ints, outcomes, reset, wait_for, write
+from streaming import ROWS, counters, cut, integer, ints, outcomes, wait_for, write
 
 from harness import RpcError, Server, sluice
 
@@ -206,7 +206,7 @@ def test_a_refused_message_resets_the_stream_too(tmp_path):
         client.send_infer(ints(2), stream="s")
         client.send_infer(ints(3), stream="s")
         assert outcomes(client, 2) == ["overloaded", "stream_reset"]
-        reset(blocker)
+        blocker.reset()
         assert outcomes(client, 1) == [[3]]
 
 

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from streaming import counters, cut, integer, ints, outcomes, reset, wait_for, windows_of, write
+from streaming import counters, cut, integer, ints, outcomes, wait_for, windows_of, write
 
 from harness import RpcError, Server, sluice
 
@@ -194,5 +194,5 @@ def test_a_stream_at_its_limit_holds_up_no_other(tmp_path):
         wait_for(other, accepted=700)
         assert other.infer(ints(2), stream="s")["y"].tolist() == [2]
         assert counters(other)["in_flight"] == 699
-        reset(greedy)
+        greedy.reset()
         wait_for(other, in_flight=0, streams=1)

@@ -1,7 +1,5 @@
 """Tiny pipelines for the protocol's tests, and ways to watch the server that runs them."""
 
-import socket
-import struct
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -80,12 +78,6 @@ def replies_until_end(client: Client) -> list[Reply]:
 
 def code_of(reply: Reply) -> str:
     return reply.error["code"] if reply.error else "ok"
-
-
-def reset(client: Client) -> None:
-    """Closes it as a crash would, which a TCP server can tell from a half-close."""
-    client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    client.close()
 
 
 def stats_when(watcher: Client, condition: Callable[[Any], object]) -> Any:

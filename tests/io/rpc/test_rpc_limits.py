@@ -15,7 +15,6 @@ from rpc_pipelines import (
     count_reaches,
     infer_bytes,
     replies_until_end,
-    reset,
     serve,
     stats_when,
 )
@@ -172,7 +171,7 @@ def test_with_the_total_used_up_deadlines_are_refused_and_others_wait(tmp_path: 
         assert watcher.call("stats")["pipelines"]["double"]["dropped"] == 1
         client.send_infer(ROW, "double")
         for each in deaf:
-            reset(each)
+            each.reset()
         assert code_of(client.receive()) == "ok"
         stats_when(watcher, holds_nothing)
 
@@ -187,7 +186,7 @@ def test_requests_of_a_client_that_is_gone_are_dropped(
         leaver, watcher = server.connect(), server.connect()
         leaver.socket.sendall(infer_bytes(1, "", {"x": [1]}, {"stream": "a"}) * sent)
         count_reaches(watcher, "held", "accepted", 3)
-        reset(leaver)
+        leaver.reset()
         assert count_reaches(watcher, "held", "dropped", 3)["accepted"] == 3
         stats_when(watcher, lambda s: s["connections"]["open"] == 1 and holds_nothing(s))
 
@@ -225,3 +224,16 @@ def test_running_out_of_descriptors_is_survived(tmp_path: Path) -> None:
             client.close()
         stats_when(first, lambda stats: stats["connections"]["open"] == 1)
         assert is_served(server.connect())
+
+
+def test_a_thousand_connections_are_all_served(tmp_path):
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with serve(tmp_path, "double", "--max-requests", 64) as server:
+        clients = [server.connect() for _ in range(1000)]
+        for _ in range(3):
+            for i, client in enumerate(clients):
+                client.send_infer({"x": [[i, 1]]})
+        for i, client in enumerate(clients):
+            for _ in range(3):
+                assert client.receive().arrays()["twice"].tolist() == [[2 * i, 2]]
