@@ -198,7 +198,7 @@ def test_clients_that_leave_at_any_moment_leave_nothing_behind(tmp_path: Path) -
         for cut in np.random.default_rng(3).integers(len(stream), size=60):
             client = server.connect()
             client.socket.sendall(stream[:cut])
-            (reset if cut % 2 else Client.close)(client)
+            (Client.reset if cut % 2 else Client.close)(client)
         watcher = server.connect()
         stats_when(watcher, lambda s: s["connections"]["open"] == 1 and holds_nothing(s))
         assert is_served(watcher)
