@@ -47,6 +47,7 @@ void sl_assembly_destroy(sl_assembly *assembly) {
     json_decref(assembly->json);
     sl_map_deinit(&assembly->constants);
     sl_map_deinit(&assembly->unreadable);
+    sl_map_deinit(&assembly->told);
     sl_region_deinit(&assembly->region);
     sl_free(assembly);
 }

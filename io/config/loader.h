@@ -32,6 +32,7 @@ typedef struct {
     bool exhausted;         /* a limit on that was reported */
     sl_map constants;       /* those that came from files */
     sl_map unreadable;      /* files whose problem is reported */
+    sl_map told;            /* the problems of inlined files */
     sl_safetensors weights; /* the last that was read */
     json_t *json;           /* likewise */
     const char *json_path;

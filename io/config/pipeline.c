@@ -69,15 +69,24 @@ bool sl_inner_open(sl_inner *inner, const char *path, const char *group_prefix) 
     return read;
 }
 
-bool sl_inner_close(sl_inner *inner, const char *whence) {
-    sl_problems *problems = inner->use.outer->problems;
-    const bool sound = inner->problems.count == 0;
-    SL_EACH (line, inner->problems.lines)
-        sl_problem(problems, (sl_place){0}, "%s%s", *line, whence);
-    problems->count += inner->problems.count - inner->problems.lines.count;
+/* A file that many nodes inline has the same problem in each. */
+static bool is_news(sl_assembly *assembly, const char *line) {
+    if (sl_map_get(&assembly->told, line, strlen(line))) return false;
+    char *kept = sl_region_format(&assembly->region, "%s", line);
+    /* Without memory it is only told again. */
+    if (kept) sl_map_put(&assembly->told, kept, strlen(kept), kept);
+    return true;
+}
+
+void sl_inner_close(sl_inner *inner, const char *whence) {
+    const sl_loader *outer = inner->use.outer;
+    SL_EACH (line, inner->problems.lines) {
+        if (is_news(outer->assembly, *line))
+            sl_problem(outer->problems, (sl_place){0}, "%s%s", *line, whence);
+    }
+    outer->problems->count += inner->problems.count - inner->problems.lines.count;
     sl_problems_deinit(&inner->problems);
     sl_loader_deinit(&inner->loader);
-    return sound;
 }
 
 typedef struct {

@@ -16,5 +16,5 @@ typedef struct {
 
 /* Reads the file, for sl_loader_build. Whatever it returns, sl_inner_close must follow. */
 bool sl_inner_open(sl_inner *inner, const char *path, const char *group_prefix);
-/* Hands its problems to the outer file, each with `whence` appended; true if there were none. */
-bool sl_inner_close(sl_inner *inner, const char *whence);
+/* Hands its problems to the outer file, each with `whence` appended. */
+void sl_inner_close(sl_inner *inner, const char *whence);

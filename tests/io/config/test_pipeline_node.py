@@ -192,7 +192,8 @@ outputs: {y: y}"""
 def test_a_problem_names_both_places_once() -> None:
     save("step.yaml", STEP.replace("input: x", "input: z"))
     using("path: step.yaml, repeat: 50", "middle.yaml")
-    assert problems(using("path: middle.yaml")) == [
+    twice = "&a {op: pipeline, path: middle.yaml, input: x}\n  b: *a\n"
+    assert problems(save("p.yaml", f"{HEAD}nodes:\n  a: {twice}outputs: {{x: b}}")) == [
         "step.yaml:7:25: node 'y': no input, constant or node is called 'z'; did you mean 'x'? "
         "(inlined by node 'a' at middle.yaml:4:3, index 0) (inlined by node 'a' at p.yaml:4:3)"
     ]
