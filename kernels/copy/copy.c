@@ -24,6 +24,9 @@ enum {
     MOST_CACHED_STREAMS = 4, /* the same where they may all fall into one cache set */
     /* A transpose whose lines compete for cache sets gains from streaming at a smaller size. */
     STREAMED_ALIASING_BYTES = 2 << 20,
+    /* One core's streaming can fill the link to memory that a team shares. Up to this size, the
+     * last-level cache has room for half the result, which is a second way out. */
+    HALF_CACHED_BYTES = 16 << 20,
     STREAMED_WIDTH_BYTES = 2 * LINE_BYTES, /* of a transposed tile */
     STREAMED_HEIGHT_BYTES = 4 << 10,
     AHEAD_BYTES = 4 << 10,
@@ -41,6 +44,7 @@ typedef struct {
     bool transposes; /* in vectors */
     bool staged;     /* tiles are read into a buffer first */
     bool streams;
+    bool half_cached; /* every second thread of the team does not stream */
     int64_t ahead;
 } job;
 
@@ -117,15 +121,16 @@ static void choose_loop(job *j, bool crossed) {
                 j->columns.stride[FROM] % ALIASING_BYTES == 0;
 }
 
-static bool should_stream(const job *j, int64_t whole_bytes) {
+static void choose_streaming(job *j, int64_t whole_bytes) {
     int64_t starts = (int64_t)(uintptr_t)j->to | j->rows.stride[TO];
     for (int a = 0; a < j->planes.rank; a++) starts |= j->planes.axes[a].stride[TO];
     if (!j->transposes) starts |= j->columns.stride[TO] | j->item_bytes;
     bool aliases = j->transposes && j->rows.stride[TO] % (2L * ALIASING_BYTES) == 0;
     int64_t bytes = sl_grid_count(&j->planes) * j->rows.size * j->columns.size * j->item_bytes;
-    return starts % LINE_BYTES == 0 &&
-           SL_MAX(bytes, whole_bytes) >=
-               (aliases ? STREAMED_ALIASING_BYTES : SL_COPY_STREAMED_BYTES);
+    bytes = SL_MAX(bytes, whole_bytes);
+    j->streams = starts % LINE_BYTES == 0 &&
+                 bytes >= (aliases ? STREAMED_ALIASING_BYTES : SL_COPY_STREAMED_BYTES);
+    j->half_cached = !j->transposes && bytes <= HALF_CACHED_BYTES;
 }
 
 static void choose_tiles(job *j, bool crossed) {
@@ -167,7 +172,8 @@ static void copy_staged(const job *j, sl_tile tile) {
     j->loop(&tile);
 }
 
-static void copy_tile(const job *j, const sl_walk *plane, int64_t row, int64_t column) {
+static void copy_tile(const job *j, const sl_walk *plane, int64_t row, int64_t column,
+                      bool streams) {
     const int64_t *down = j->rows.stride, *across = j->columns.stride;
     sl_tile tile = {
         .to = j->to + (plane->offset[TO] + row * down[TO] + column * across[TO]),
@@ -175,7 +181,7 @@ static void copy_tile(const job *j, const sl_walk *plane, int64_t row, int64_t c
         .bytes = (size_t)j->item_bytes,
         .rows = {SL_MIN(j->tile_rows, j->rows.size - row), down[TO], down[FROM]},
         .columns = {SL_MIN(j->tile_columns, j->columns.size - column), across[TO], across[FROM]},
-        .streams = j->streams,
+        .streams = streams,
         .ahead = j->ahead,
     };
     if (columns_are_a_run(j)) {
@@ -189,14 +195,14 @@ static void copy_tile(const job *j, const sl_walk *plane, int64_t row, int64_t c
 }
 
 static void copy_tiles(void *context, int64_t first, int64_t end, int thread) {
-    (void)thread;
     const job *j = context;
+    const bool streams = j->streams && !(j->half_cached && thread % 2);
     int64_t across = pieces(j->columns.size, j->tile_columns);
     int64_t down = pieces(j->rows.size, j->tile_rows);
     int64_t column = first % across * j->tile_columns, row = first / across % down * j->tile_rows;
     sl_walk plane = sl_walk_from(&j->planes, first / across / down);
     for (int64_t tile = first; tile < end; tile++) {
-        copy_tile(j, &plane, row, column);
+        copy_tile(j, &plane, row, column, streams);
         column += j->tile_columns;
         if (column < j->columns.size) continue;
         column = 0;
@@ -205,7 +211,7 @@ static void copy_tiles(void *context, int64_t first, int64_t end, int thread) {
         row = 0;
         sl_walk_next(&plane);
     }
-    if (j->streams) j->loops->drain();
+    if (streams) j->loops->drain();
 }
 
 void sl_copy_run(const sl_copy *copy, int threads) {
@@ -219,7 +225,7 @@ void sl_copy_run(const sl_copy *copy, int threads) {
     }
     bool crossed = choose_rows(&j);
     choose_loop(&j, crossed);
-    j.streams = should_stream(&j, copy->whole_bytes);
+    choose_streaming(&j, copy->whole_bytes);
     choose_tiles(&j, crossed && !straighten(&j));
     if (j.streams || copy->cold) j.ahead = distance_ahead(&j);
 
