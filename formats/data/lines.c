@@ -117,7 +117,8 @@ sl_code sl_lines_load(const char *path, sl_tensor *out_lines, sl_status *st) {
 static bool is_blank(utf8proc_int32_t point) {
     const utf8proc_category_t category = utf8proc_category(point);
     return category == UTF8PROC_CATEGORY_ZS || category == UTF8PROC_CATEGORY_ZL ||
-           category == UTF8PROC_CATEGORY_ZP || category == UTF8PROC_CATEGORY_CC || point == 0xFEFF;
+           category == UTF8PROC_CATEGORY_ZP || (point >= '\t' && point <= '\r') || point == 0x85 ||
+           point == 0xFEFF;
 }
 
 static sl_string trimmed(sl_string line) {

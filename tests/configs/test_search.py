@@ -17,7 +17,7 @@ from models import WORDS, tiny_bert
 
 CONFIG = ROOT / "configs" / "search.yaml"
 QUESTIONS = ["How do I pay for a new card?", "the quick brown fox"]
-FEW = ["my card is lost", "a brown dog", "café au lait"]
+FEW = ["my card is lost", "a brown dog", "\x1b[1mcafé au lait"]
 
 
 @pytest.fixture(scope="module")

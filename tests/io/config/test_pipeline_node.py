@@ -10,7 +10,7 @@ import pytest
 
 import plans
 from checkpoints import save_safetensors
-from harness import ROOT, sluice
+from harness import ROOT, Server, sluice
 from models import node, onnx_model, tiny_bert
 
 X = np.arange(-6, 6, dtype=np.float32).reshape(3, 4)
@@ -312,3 +312,48 @@ def test_groups() -> None:
     assert stages("") == [("a/g", 7)]
     assert stages("", "groups: {a/g: {batch: {max_rows: 8}}}") == [("a/g", 8)]
     assert stages(", group: all", "groups: {all: {batch: {max_rows: 9}}}") == [("all", 9)]
+
+
+TOTAL = """\
+inputs:
+  x: {dtype: float32, shape: [rows, 4]}
+state:
+  before: {dtype: float32, shape: [rows, 4], next: total}
+nodes:
+  total: {op: add, inputs: [before, x]}
+outputs:
+  x: total
+"""
+
+
+def streamed(target: str, messages: list[Any], *flags: str) -> Any:
+    """What each of two interleaved streams gets, which must be the same."""
+    with Server(target, *flags) as server:
+        client = server.connect()
+        replies = [[client.infer({"x": x}, stream=key)["x"] for key in "ab"] for x in messages]
+    first, second = (np.concatenate(stream) for stream in zip(*replies, strict=True))
+    np.testing.assert_array_equal(first, second)
+    return first
+
+
+@pytest.mark.parametrize("group", ["", ", group: g"])
+def test_each_round_has_its_own_state(group: str) -> None:
+    save("total.yaml", TOTAL)
+    text = f"""inputs: {{x: {{dtype: float32, shape: [rows]}}}}
+nodes:
+  frames: {{op: window, input: x, size: 4}}
+  a: {{op: pipeline, path: total.yaml, input: frames, repeat: 3{group}}}
+outputs: {{x: a}}"""
+    got = streamed(save("p.yaml", text), np.split(X.ravel(), [3, 9]))
+    np.testing.assert_array_equal(got, X.cumsum(0).cumsum(0).cumsum(0))
+    assert "did you mean 'frames'?" in only_problem(save("p.yaml", text.replace("t: fr", "t: f")))
+
+
+def test_a_cycle_of_state_may_pass_through_an_inlined_file() -> None:
+    text = TOTAL.replace("[before, x]}", "[kept, x]}\n  kept: {KEYS}")
+    keys = "op: pipeline, path: step.yaml, input: before, repeat: 2"
+    got = streamed(save("p.yaml", text.replace("KEYS", keys)), [X[:1], X[1:]])
+    want = [np.zeros(4)]
+    for row in X:
+        want.append(4 * want[-1] + 1 + row)
+    np.testing.assert_array_equal(got, want[1:])
