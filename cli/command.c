@@ -34,25 +34,23 @@ int sl_cli_report(sl_problems *problems) {
     return count ? SL_EXIT_WRONG : SL_EXIT_DONE;
 }
 
-static int plan_all(const sl_invocation *call, sl_plan *plans[]) {
-    sl_problems problems = {0};
+void sl_cli_plan_all(const sl_invocation *call, sl_plan *plans[], sl_problems *problems) {
     for (size_t i = 0; i < call->operands.count; i++) {
-        plans[i] = sl_target_plan(call->operands.items[i], &call->target, &problems);
+        plans[i] = sl_target_plan(call->operands.items[i], &call->target, problems);
         for (size_t other = 0; plans[i] && other < i; other++)
             if (plans[other] && strcmp(plans[other]->graph->name, plans[i]->graph->name) == 0)
-                sl_problem(&problems, (sl_place){call->operands.items[i]},
+                sl_problem(problems, (sl_place){call->operands.items[i]},
                            "another target is named '%s' too; write NAME=TARGET",
                            plans[i]->graph->name);
     }
-    return sl_cli_report(&problems);
 }
 
 /* Loading leaves holes where weights were before they were packed. From then on, freed memory is
  * kept for the next request, for which mapping it anew would cost more than the work on it. */
 static void settle_heap(void) {
     sl_buffer_keep_large(128 << 20);
+    sl_alloc_trim();
 #ifdef __GLIBC__
-    malloc_trim(0);
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 128 << 20);
 #endif
@@ -62,7 +60,9 @@ int sl_cli_start(const sl_invocation *call, struct uv_loop_s *loop, sl_scheduler
     sl_status st;
     sl_plan **plans = sl_calloc(call->operands.count, sizeof(sl_plan *));
     if (!plans) return sl_cli_fail(&(sl_status){SL_NO_MEMORY, "out of memory"});
-    int exit_status = plan_all(call, plans);
+    sl_problems problems = {0};
+    sl_cli_plan_all(call, plans, &problems);
+    int exit_status = sl_cli_report(&problems);
     if (exit_status == SL_EXIT_DONE &&
         sl_scheduler_create(loop, &call->scheduler, plans, call->operands.count, out_scheduler,
                             &st) != SL_OK)

@@ -40,8 +40,9 @@ typedef struct {
     size_t min_operands, max_operands;
     const sl_flag *flags; /* may be NULL */
     size_t settings_size;
-    bool loads;                             /* takes the flags that every loaded target does */
-    bool computes;                          /* runs pipelines */
+    bool loads;    /* takes the flags that every loaded target does */
+    bool computes; /* runs pipelines */
+    bool reloads;  /* on SIGHUP, which waits until the command lets it through */
     int (*main)(const sl_invocation *call); /* returns the exit status */
 } sl_command;
 
@@ -52,5 +53,8 @@ int sl_cli_wrong(const char *format, ...) SL_PRINTF(1, 2);
 /* Prints and ends the list; returns the exit status that it earns. */
 int sl_cli_report(sl_problems *problems);
 
+/* Plans every operand, on any thread. The caller releases the plans, of which some are NULL if
+ * there are problems. */
+void sl_cli_plan_all(const sl_invocation *call, sl_plan *plans[], sl_problems *problems);
 /* Plans every operand and starts a scheduler for them on `loop`; returns the exit status. */
 int sl_cli_start(const sl_invocation *call, struct uv_loop_s *loop, sl_scheduler **out_scheduler);

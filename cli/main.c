@@ -6,6 +6,7 @@
 #include <uv.h>
 
 #include "cli/flags.h"
+#include "cli/reload.h"
 #include "engine/log.h"
 
 #define COMMANDS(X)                                                                                \
@@ -48,6 +49,7 @@ static int run_command(const sl_command *command, char *argv[]) {
     sl_invocation call = {.target = {.progress = true, .scheduler = &call.scheduler}};
     bool help = false;
     int exit_status = SL_EXIT_DONE;
+    if (command->reloads) sl_reload_hold_signal(true);
     if (command->computes) bound_team_spinning(argv);
     if (sl_invocation_parse(&call, command, argv + 2, &help, &st) != SL_OK)
         exit_status = sl_cli_fail(&st);

@@ -7,6 +7,7 @@ cli_sources = files(
   'main.c',
   'ops.c',
   'pull.c',
+  'reload.c',
   'run.c',
   'serve.c',
 )

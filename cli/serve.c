@@ -1,10 +1,12 @@
-/* sluice serve: answers requests until a signal, then drains. */
+/* sluice serve: answers requests until a signal, then drains. SIGHUP reloads. */
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/reload.h"
 #include "engine/log.h"
 #include "io/rpc/server.h"
 
@@ -12,7 +14,7 @@
 static const int64_t last_flush_ns = 250000000;
 /* Descriptors that are not connections: standard streams, the loop's, and libraries'. */
 enum { OTHER_DESCRIPTORS = 32 };
-static const int stop_signals[] = {SIGINT, SIGTERM};
+static const int watched_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 typedef struct {
     const char *listen, *http;
@@ -26,7 +28,7 @@ static const sl_flag flags[] = {
      "Where to serve the socket protocol: HOST:PORT, unix:PATH or off"},
     {"http", SL_FLAG_TEXT, AT(http), "ADDR", "off", "Only off: this version serves no HTTP"},
     {"drain-timeout", SL_FLAG_DURATION, AT(drain_ns), "TIME", "30s",
-     "How long open requests get after SIGINT or SIGTERM"},
+     "How long open requests get after SIGINT or SIGTERM, and streams after a reload"},
     {"stall-timeout", SL_FLAG_DURATION, AT(limits.stall_ns), "TIME", "30s",
      "How long a client may stop inside a message or leave replies unread"},
     {"max-message-size", SL_FLAG_SIZE, AT(limits.message.max_bytes), "SIZE", "64MiB",
@@ -49,9 +51,10 @@ typedef struct {
     const serve_settings *settings;
     uv_loop_t loop;
     sl_scheduler *scheduler;
+    sl_reloader reloader;
     sl_budget budget;
     sl_rpc_server *server;
-    uv_signal_t signals[SL_COUNT_OF(stop_signals)];
+    uv_signal_t signals[SL_COUNT_OF(watched_signals)];
     enum { SERVING, DRAINING, CLOSING, CLOSED } phase;
     int64_t signalled_ns, allowed_ns; /* when the drain began, and how long it may take */
 } serving;
@@ -104,8 +107,12 @@ static void on_drained(void *context, size_t cut_off) {
 }
 
 static void on_signal(uv_signal_t *handle, int number) {
-    (void)number;
     serving *s = handle->data;
+    if (number == SIGHUP) {
+        sl_reloader_start(&s->reloader);
+        return;
+    }
+    sl_reloader_stop(&s->reloader);
     bool first = s->phase == SERVING;
     s->signalled_ns = sl_now_ns();
     s->allowed_ns = first ? s->settings->drain_ns : 0;
@@ -121,22 +128,24 @@ static void on_signal(uv_signal_t *handle, int number) {
 }
 
 static sl_code watch_signals(serving *s, sl_status *st) {
-    for (size_t i = 0; i < SL_COUNT_OF(stop_signals); i++) {
+    for (size_t i = 0; i < SL_COUNT_OF(watched_signals); i++) {
         int error = uv_signal_init(&s->loop, &s->signals[i]);
         if (!error) {
             s->signals[i].data = s;
-            error = uv_signal_start(&s->signals[i], on_signal, stop_signals[i]);
+            error = uv_signal_start(&s->signals[i], on_signal, watched_signals[i]);
         }
         if (error) return sl_fail(st, SL_IO, "cannot watch signals: %s", uv_strerror(error));
     }
+    sl_reload_hold_signal(false);
     return SL_OK;
 }
 
 /* Closing a handle restores the signal's default, by which a late one would spoil the exit. */
 static void ignore_signals(serving *s) {
-    for (size_t i = 0; i < SL_COUNT_OF(stop_signals); i++) {
+    sl_reload_hold_signal(true);
+    for (size_t i = 0; i < SL_COUNT_OF(watched_signals); i++) {
         if (s->signals[i].data) uv_close((uv_handle_t *)&s->signals[i], NULL);
-        signal(stop_signals[i], SIG_IGN);
+        signal(watched_signals[i], SIG_IGN);
     }
 }
 
@@ -171,7 +180,8 @@ static sl_code run_server(serving *s, sl_address *address, sl_status *st) {
     sl_service *service = sl_scheduler_service(s->scheduler);
     sl_budget_init(&s->budget, &s->loop, service->buffer_limit_bytes);
     s->server = sl_rpc_server_create(service, &s->budget, &s->settings->limits);
-    sl_code code = s->server ? watch_signals(s, st) : sl_no_memory(st);
+    sl_code code = s->server ? sl_reloader_open(&s->reloader, st) : sl_no_memory(st);
+    if (code == SL_OK) code = watch_signals(s, st);
     if (code == SL_OK) code = listen_on(s, address, st);
     if (s->server) {
         if (code != SL_OK) close_server(s);
@@ -200,10 +210,13 @@ static int serve(const sl_invocation *call) {
         return sl_cli_fail(&st);
     }
     status = sl_cli_start(call, &s.loop, &s.scheduler);
+    s.reloader = (sl_reloader){call, s.scheduler, s.settings->drain_ns};
     if (status == SL_EXIT_DONE && run_server(&s, listens ? &address : NULL, &st) != SL_OK)
         status = sl_cli_fail(&st);
+    bool still_loading = !sl_reloader_close(&s.reloader);
     sl_scheduler_destroy(s.scheduler);
     uv_run(&s.loop, UV_RUN_DEFAULT);
+    if (still_loading) _exit(fflush(stdout) == 0 ? status : SL_EXIT_FAILED);
     uv_loop_close(&s.loop);
     return status;
 }
@@ -211,12 +224,13 @@ static int serve(const sl_invocation *call) {
 const sl_command sl_command_serve = {
     .name = "serve",
     .usage = "TARGET...",
-    .summary = "Serve pipelines over a socket until SIGINT or SIGTERM",
+    .summary = "Serve pipelines over a socket until SIGINT or SIGTERM; SIGHUP reloads",
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .flags = flags,
     .settings_size = sizeof(serve_settings),
     .loads = true,
     .computes = true,
+    .reloads = true,
     .main = serve,
 };

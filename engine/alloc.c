@@ -1,5 +1,6 @@
 #include "engine/alloc.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -27,6 +28,12 @@ void *sl_calloc(size_t count, size_t size) {
 
 void sl_free(void *block) {
     if (block) current.release(block);
+}
+
+void sl_alloc_trim(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 char *sl_strdup(const char *text) {

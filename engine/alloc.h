@@ -19,6 +19,8 @@ void *sl_alloc(size_t bytes);
 void *sl_calloc(size_t count, size_t size);
 void *sl_realloc(void *block, size_t bytes);
 void sl_free(void *block);
+/* Gives the system the free pages that the C library holds. That may take milliseconds. */
+void sl_alloc_trim(void);
 char *sl_strdup(const char *text);
 char *sl_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 char *sl_vformat(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));

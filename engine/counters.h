@@ -13,4 +13,6 @@ typedef struct {
     uint64_t tokens;    /* made by tokenizers */
     uint64_t truncated; /* texts cut to the model's length */
     uint64_t streams;   /* that hold state now */
+    uint64_t reloads;   /* that succeeded */
+    uint64_t old_plans; /* that those replaced, and that are still in use */
 } sl_counters;

@@ -16,3 +16,9 @@ sl_code sl_service_find(sl_service *service, sl_string name, sl_plan **out_plan,
     return sl_fail(st, SL_NOT_FOUND, "there is no pipeline '%.*s'; the pipelines are %s",
                    (int)SL_MIN(name.size, 80), name.data, served.text);
 }
+
+sl_code sl_service_route(sl_service *service, const sl_client *client, sl_string name,
+                         sl_string key, sl_plan **out_plan, sl_status *st) {
+    *out_plan = service->has_old_plans ? service->old_plan(service, client, name, key) : NULL;
+    return *out_plan ? SL_OK : sl_service_find(service, name, out_plan, st);
+}

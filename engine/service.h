@@ -18,8 +18,17 @@ struct sl_service {
     /* What transports may hold, in all, of unparsed messages and unsent replies. */
     int64_t buffer_limit_bytes;
 
-    /* The plan of pipeline `index`, borrowed, or NULL past the last. */
+    /* Some plan that a reload has replaced is still in use. While none is, routing needs no key. */
+    bool has_old_plans;
+
+    /* The current plan of pipeline `index`, borrowed, or NULL past the last. A reload changes the
+     * plans and may rename them, but keeps their number and order. An old plan is served, and is
+     * not freed, for as long as anybody holds it. */
     sl_plan *(*plan)(sl_service *service, size_t index);
+    /* The old plan on which that stream is open, or NULL. The name may be its old or its new one.
+     */
+    sl_plan *(*old_plan)(sl_service *service, const sl_client *client, sl_string name,
+                         sl_string key);
     sl_counters (*counters)(sl_service *service, size_t index);
     /* Takes the request and answers it once; not from a uv_prepare_t callback, after which the loop
      * may sleep. Past the admission limits it waits, or, if it has a
@@ -40,3 +49,7 @@ struct sl_service {
 
 /* The borrowed plan of that name; an empty name means the only one. Fails with SL_NOT_FOUND. */
 sl_code sl_service_find(sl_service *service, sl_string name, sl_plan **out_plan, sl_status *st);
+/* The same for a message of a stream, which stays on the plan that it began on. The client's
+ * earlier messages must have been submitted. A message for another plan resets its stream. */
+sl_code sl_service_route(sl_service *service, const sl_client *client, sl_string name,
+                         sl_string key, sl_plan **out_plan, sl_status *st);

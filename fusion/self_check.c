@@ -166,10 +166,15 @@ static sl_code compare(const sl_tensor *got, const sl_tensor *want, const char *
     return SL_OK;
 }
 
-static sl_code check(const sl_probe *probe, const sl_plan *plan, sl_tensor slots[], sl_status *st) {
-    for (size_t i = 0; i < probe->input_count; i++) slots[i] = sl_tensor_share(&probe->inputs[i]);
+static sl_code run_stages(const sl_plan *plan, sl_tensor slots[], sl_status *st) {
     int64_t counts[SL_MOST_SPACES] = {ROWS};
     SL_EACH (stage, plan->stages) SL_TRY(run_stage(stage, slots, counts, st));
+    return SL_OK;
+}
+
+static sl_code check(const sl_probe *probe, const sl_plan *plan, sl_tensor slots[], sl_status *st) {
+    for (size_t i = 0; i < probe->input_count; i++) slots[i] = sl_tensor_share(&probe->inputs[i]);
+    SL_TRY(run_stages(plan, slots, st));
     for (size_t i = 0; i < probe->output_count; i++)
         if (!probe->unsure[i])
             SL_TRY(compare(&slots[plan->output_slots[i]], &probe->expected[i],
@@ -182,4 +187,12 @@ sl_code sl_probe_check(const sl_probe *probe, const sl_plan *plan, sl_status *st
     sl_code code = slots ? check(probe, plan, slots, st) : sl_no_memory(st);
     release_all(slots, (size_t)plan->slot_count);
     return code;
+}
+
+void sl_plan_warm(const sl_plan *plan) {
+    sl_status st;
+    sl_probe probe = {.inputs = sl_calloc((size_t)plan->slot_count, sizeof(sl_tensor)),
+                      .input_count = plan->graph->inputs.count};
+    if (probe.inputs && make_inputs(&probe, plan->graph)) run_stages(plan, probe.inputs, &st);
+    release_all(probe.inputs, (size_t)plan->slot_count);
 }

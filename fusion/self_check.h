@@ -16,3 +16,7 @@ void sl_probe_deinit(sl_probe *probe);
 
 /* Fails, saying how, if the plan's answer differs by more than rounding explains. */
 sl_code sl_probe_check(const sl_probe *probe, const sl_plan *plan, sl_status *st);
+
+/* Runs the plan once on such a request, if it takes one, so that the first real one finds its code
+ * and weights in memory and its kernels chosen. */
+void sl_plan_warm(const sl_plan *plan);

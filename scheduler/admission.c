@@ -128,8 +128,11 @@ static sl_code examine(sl_admission *admission, sl_lane *lane, sl_request *reque
 
 static sl_code let_in(sl_admission *admission, sl_lane *lane, sl_request *request, sl_status *st) {
     sl_code code = examine(admission, lane, request, st);
-    if (lane->plan->ordered_stages == 0) return code;
-    if (code == SL_OK) return sl_stream_join(&admission->streams, lane, request->flight, st);
+    bool ordered = lane->plan->ordered_stages > 0;
+    if (ordered && code == SL_OK)
+        return sl_stream_join(&admission->streams, lane, request->flight, st);
+    if (request->stream.size) SL_TRY(sl_stream_check_plan(&admission->streams, lane, request, st));
+    if (!ordered) return code;
     bool lost = lane->plan->memory_count > 0 && (is_shed(code) || code == SL_NO_MEMORY);
     sl_stream_skip(&admission->streams, lane, request, lost);
     return code;

@@ -30,6 +30,10 @@ typedef struct sl_lane {
     bool stirred;           /* a flight was stopped, so its parts need wait for nothing */
     atomic_bool hungry;     /* ring the bell when there is room */
     uint64_t parts_due;     /* sent, or still to be sent, ever */
+
+    /* The lineup's. */
+    size_t pipeline, target; /* its place among the current lanes, and among the plans given */
+    int64_t streams_due_ns;  /* once it is old */
 } sl_lane;
 
 /* On a zeroed lane. Retains the plan. sl_lane_deinit is due even after a failure. */

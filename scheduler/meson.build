@@ -7,6 +7,7 @@ sources += files(
   'flight.c',
   'heap.c',
   'lane.c',
+  'lineup.c',
   'machine.c',
   'order.c',
   'pool.c',

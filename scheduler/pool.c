@@ -22,6 +22,14 @@ enum { SPIN_NS = 30000, WAITING_JOBS = 1024, STACK_BYTES = 8 << 20 };
  * one side sees the other. */
 typedef enum { RUNNING, SPINNING, SLEEPING, BORROWED } worker_state;
 
+/* Immutable. A worker moves on to the newest between batches. */
+typedef struct roster {
+    struct roster *earlier; /* the loop's: those that workers may still have */
+    uint64_t version;
+    size_t count;
+    sl_station *stations[];
+} roster;
+
 typedef struct {
     _Atomic worker_state state;
     sem_t alarm;
@@ -29,13 +37,16 @@ typedef struct {
     int index;
     int crew; /* its size, for its leader; else 1 */
     bool team_pinned;
-    size_t cursor; /* the station that it looks at first */
+    const roster *roster;
+    _Atomic uint64_t version; /* that roster's, for the loop */
+    size_t cursor;            /* the station that it looks at first */
     pthread_t thread;
     char gap[SL_ALIGNMENT];
 } worker;
 
 struct sl_pool {
     sl_pool_settings settings;
+    _Atomic(roster *) roster;
     sl_ring *jobs;
     atomic_int job_count;
     atomic_bool stopping;
@@ -85,8 +96,8 @@ static bool delegate(const worker *self, bool busy) {
     sl_pool *pool = self->pool;
     bool any = busy && atomic_load(&pool->job_count) > 0;
     if (any) wake_for(pool, NULL);
-    for (size_t i = 0; i < pool->settings.station_count; i++) {
-        sl_station *station = pool->settings.stations[i];
+    for (size_t i = 0; i < self->roster->count; i++) {
+        sl_station *station = self->roster->stations[i];
         if ((!busy && serves(self->index, station)) || !sl_station_ready(station)) continue;
         wake_for(pool, station);
         any |= serves(self->index, station);
@@ -145,12 +156,12 @@ static bool serve_pipeline(worker *self, sl_station *const stations[], size_t co
 
 /* Pipelines take turns. */
 static bool serve_any(worker *self) {
-    const sl_pool_settings *settings = &self->pool->settings;
-    for (size_t seen = 0; seen < settings->station_count;) {
-        sl_station *const *first = settings->stations + self->cursor;
+    const roster *all = self->roster;
+    for (size_t seen = 0; seen < all->count;) {
+        sl_station *const *first = all->stations + self->cursor;
         size_t count = 1;
         while (first[count - 1]->next) count++;
-        self->cursor = (self->cursor + count) % settings->station_count;
+        self->cursor = (self->cursor + count) % all->count;
         seen += count;
         if (serve_pipeline(self, first, count)) return true;
     }
@@ -172,10 +183,12 @@ static bool do_job(worker *self) {
 /* When the worker next has something to do: 0 for now, INT64_MAX for when it is woken. */
 static int64_t due_ns(const worker *self) {
     sl_pool *pool = self->pool;
-    if (atomic_load(&pool->stopping) || atomic_load(&pool->job_count) > 0) return 0;
+    if (atomic_load(&pool->stopping) || atomic_load(&pool->job_count) > 0 ||
+        atomic_load(&pool->roster) != self->roster)
+        return 0;
     int64_t due = INT64_MAX;
-    for (size_t i = 0; i < pool->settings.station_count; i++) {
-        sl_station *station = pool->settings.stations[i];
+    for (size_t i = 0; i < self->roster->count; i++) {
+        sl_station *station = self->roster->stations[i];
         if (!serves(self->index, station)) continue;
         int64_t until_ns = atomic_load(&station->hold_until_ns);
         if (until_ns && until_ns > sl_now_ns()) due = SL_MIN(due, until_ns);
@@ -206,11 +219,20 @@ static void idle(worker *self) {
     }
 }
 
+static void follow_roster(worker *self) {
+    const roster *newest = atomic_load(&self->pool->roster);
+    if (newest == self->roster) return;
+    self->roster = newest;
+    self->cursor = 0;
+    atomic_store(&self->version, newest->version);
+}
+
 static void *work(void *context) {
     worker *self = context;
     pthread_setname_np(pthread_self(), "sluice-worker");
     sl_machine_pin(self->pool->settings.machine, self->index);
     while (!atomic_load(&self->pool->stopping)) {
+        follow_roster(self);
         bool worked = do_job(self);
         worked |= serve_any(self);
         if (worked) continue;
@@ -218,6 +240,38 @@ static void *work(void *context) {
         idle(self);
     }
     return NULL;
+}
+
+bool sl_pool_set_stations(sl_pool *pool, sl_station *const stations[], size_t count) {
+    roster *next = sl_alloc(sizeof *next + count * sizeof(sl_station *));
+    if (!next) return false;
+    next->earlier = atomic_load(&pool->roster);
+    next->version = next->earlier ? next->earlier->version + 1 : 0;
+    next->count = count;
+    for (size_t i = 0; i < count; i++) next->stations[i] = stations[i];
+    atomic_store(&pool->roster, next);
+    return true;
+}
+
+static void free_rosters(roster *newest) {
+    for (roster *earlier; newest; newest = earlier) {
+        earlier = newest->earlier;
+        sl_free(newest);
+    }
+}
+
+bool sl_pool_settled(sl_pool *pool) {
+    roster *newest = atomic_load(&pool->roster);
+    bool settled = true;
+    for (int i = 0; i < pool->count; i++) {
+        if (atomic_load(&pool->workers[i].version) == newest->version) continue;
+        rouse(&pool->workers[i]);
+        settled = false;
+    }
+    if (!settled) return false;
+    free_rosters(newest->earlier);
+    newest->earlier = NULL;
+    return true;
 }
 
 /* Signals are for the loop's thread. */
@@ -253,7 +307,7 @@ sl_code sl_pool_create(const sl_pool_settings *settings, sl_pool **out_pool, sl_
         sem_init(&w->alarm, 0, 0);
     }
     pool->jobs = sl_ring_create(WAITING_JOBS);
-    int error = pool->jobs ? start_workers(pool) : ENOMEM;
+    int error = pool->jobs && sl_pool_set_stations(pool, NULL, 0) ? start_workers(pool) : ENOMEM;
     if (error) {
         sl_pool_destroy(pool);
         return sl_fail(st, SL_IO, "cannot start %d workers: %s", count, strerror(error));
@@ -271,6 +325,7 @@ void sl_pool_destroy(sl_pool *pool) {
         pthread_join(pool->workers[i].thread, NULL);
     }
     for (int i = 0; i < pool->count; i++) sem_destroy(&pool->workers[i].alarm);
+    free_rosters(atomic_load(&pool->roster));
     sl_ring_destroy(pool->jobs);
     sl_free(pool);
 }

@@ -8,9 +8,7 @@ typedef struct sl_pool sl_pool;
 
 typedef struct {
     const sl_machine *machine;
-    int team;                    /* threads for a lone batch */
-    sl_station *const *stations; /* those of one pipeline in order, then the next one's */
-    size_t station_count;
+    int team;                                     /* threads for a lone batch */
     void (*job_done)(void *context, sl_job *job); /* on the worker */
     void *context;
 } sl_pool_settings;
@@ -19,6 +17,12 @@ typedef struct {
 sl_code sl_pool_create(const sl_pool_settings *settings, sl_pool **out_pool, sl_status *st);
 /* Stops the workers, who must have nothing left to do. Accepts NULL. */
 void sl_pool_destroy(sl_pool *pool);
+
+/* On the loop. Replaces the stations: those of one lane in order, then the next one's. False, with
+ * nothing changed, without memory. Workers may go on looking at the earlier ones. */
+bool sl_pool_set_stations(sl_pool *pool, sl_station *const stations[], size_t count);
+/* On the loop. True once none does any more; ask again until then. */
+bool sl_pool_settled(sl_pool *pool);
 
 /* Any thread may call these. */
 void sl_pool_wake(sl_pool *pool, sl_station *station); /* a worker for it, if it is ready */

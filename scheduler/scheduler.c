@@ -4,9 +4,11 @@
 #include <omp.h>
 
 #include "engine/alloc.h"
-#include "scheduler/admission.h"
+#include "engine/log.h"
+#include "scheduler/lineup.h"
 
 enum { DEFAULT_MAX_REQUESTS = 16384, DEFAULT_TEAM = 8, DEFAULT_MAX_STREAMS = 65536 };
+enum { RETIRE_EVERY_MS = 20 }; /* nobody tells us when they let go of a plan */
 static const int64_t default_stream_idle_ns = INT64_C(300000000000);
 
 struct sl_scheduler {
@@ -14,16 +16,17 @@ struct sl_scheduler {
     sl_machine machine;
     sl_admission admission;
     sl_inbox inbox;
-    sl_lane *lanes;
-    size_t lane_count;
-    SL_ARRAY(sl_station *) stations;
+    sl_lineup lineup;
+    sl_job disposal;
+    sl_lanes disposing; /* that job's */
+    bool disposal_open;
 
     sl_job *backlog, **backlog_end; /* jobs that the pool had no room for */
     size_t open_jobs;
 
     uv_prepare_t
         feeder; /* once per turn of the loop, so that what arrived together runs together */
-    uv_timer_t deadline_timer, drain_timer;
+    uv_timer_t deadline_timer, drain_timer, retire_timer;
     int64_t next_deadline_ns;
     int open_handles;
 
@@ -110,28 +113,29 @@ static void on_deadline(uv_timer_t *timer) {
 
 static void on_turn(uv_prepare_t *feeder) {
     sl_scheduler *self = feeder->data;
-    for (size_t i = 0; i < self->lane_count; i++) sl_lane_feed(&self->lanes[i]);
+    SL_EACH (lane, self->lineup.lanes) sl_lane_feed(*lane);
     watch_deadline(self, sl_admission_due_ns(&self->admission));
 }
 
 static sl_plan *plan_at(sl_service *service, size_t index) {
-    return index < owner_of(service)->lane_count ? owner_of(service)->lanes[index].plan : NULL;
+    const sl_lineup *lineup = &owner_of(service)->lineup;
+    return index < lineup->pipelines ? lineup->lanes.items[index]->plan : NULL;
+}
+
+static sl_plan *old_plan(sl_service *service, const sl_client *client, sl_string name,
+                         sl_string key) {
+    const sl_scheduler *self = owner_of(service);
+    return sl_lineup_old_plan(&self->lineup, &self->admission.streams,
+                              client ? client : &self->admission.anonymous, name, key);
 }
 
 static sl_counters counters_at(sl_service *service, size_t index) {
-    const sl_lane *lane = &owner_of(service)->lanes[index];
-    sl_counters counters = lane->counters;
-    counters.batches = atomic_load(&lane->course.batches);
-    counters.tokens = atomic_load(&lane->course.tokens);
-    counters.truncated = atomic_load(&lane->course.truncated);
-    return counters;
+    return sl_lineup_counters(&owner_of(service)->lineup, index);
 }
 
 static void submit(sl_service *service, sl_request *request) {
     sl_scheduler *self = owner_of(service);
-    sl_lane *lane = self->lanes;
-    while (lane->plan != request->plan) lane++;
-    sl_admission_submit(&self->admission, lane, request);
+    sl_admission_submit(&self->admission, sl_lineup_lane_of(&self->lineup, request->plan), request);
     if (is_busy(self)) uv_ref((uv_handle_t *)&self->inbox.bell.handle);
 }
 
@@ -169,23 +173,12 @@ static sl_code open_handles(sl_scheduler *self, uv_loop_t *loop, sl_status *st) 
     uv_prepare_start(&self->feeder, on_turn);
     uv_timer_init(loop, &self->deadline_timer);
     uv_timer_init(loop, &self->drain_timer);
+    uv_timer_init(loop, &self->retire_timer);
     adopt_handle(self, &self->inbox.bell.handle);
     adopt_handle(self, &self->feeder);
     adopt_handle(self, &self->deadline_timer);
     adopt_handle(self, &self->drain_timer);
-    return SL_OK;
-}
-
-static sl_code open_lanes(sl_scheduler *self, sl_plan *const plans[], size_t count, sl_status *st) {
-    self->lanes = sl_calloc(count, sizeof(sl_lane));
-    if (!self->lanes) return sl_no_memory(st);
-    for (size_t i = 0; i < count; i++) {
-        sl_lane *lane = &self->lanes[self->lane_count++];
-        if (sl_lane_init(lane, plans[i], &self->machine, &self->inbox, st) != SL_OK)
-            return sl_context(st, "pipeline '%s'", plans[i]->graph->name);
-        for (sl_station *station = lane->stations; station; station = station->next)
-            if (!sl_array_push(&self->stations, station)) return sl_no_memory(st);
-    }
+    adopt_handle(self, &self->retire_timer);
     return SL_OK;
 }
 
@@ -207,15 +200,14 @@ static sl_code start(sl_scheduler *self, const sl_scheduler_settings *settings,
     self->service.buffer_limit_bytes = sl_machine_queue_bytes(&self->machine);
     set_limits(&self->admission, settings, &self->machine);
     SL_TRY(open_handles(self, self->service.loop, st));
-    SL_TRY(open_lanes(self, plans, count, st));
     int64_t team = SL_MIN(or_default(settings->max_team, DEFAULT_TEAM), omp_get_thread_limit());
     sl_pool_settings pool = {.machine = &self->machine,
                              .team = (int)SL_MIN(team, self->machine.workers),
-                             .stations = self->stations.items,
-                             .station_count = self->stations.count,
                              .job_done = job_done,
                              .context = &self->inbox};
-    return sl_pool_create(&pool, &self->inbox.pool, st);
+    SL_TRY(sl_pool_create(&pool, &self->inbox.pool, st));
+    self->lineup = (sl_lineup){&self->machine, &self->inbox, count};
+    return sl_lineup_switch(&self->lineup, plans, 0, st);
 }
 
 sl_code sl_scheduler_create(uv_loop_t *loop, const sl_scheduler_settings *settings,
@@ -225,6 +217,7 @@ sl_code sl_scheduler_create(uv_loop_t *loop, const sl_scheduler_settings *settin
     if (!self) return sl_no_memory(st);
     self->service = (sl_service){.loop = loop,
                                  .plan = plan_at,
+                                 .old_plan = old_plan,
                                  .counters = counters_at,
                                  .submit = submit,
                                  .abandon = abandon,
@@ -241,6 +234,43 @@ sl_code sl_scheduler_create(uv_loop_t *loop, const sl_scheduler_settings *settin
 }
 
 sl_service *sl_scheduler_service(sl_scheduler *scheduler) { return &scheduler->service; }
+
+/* Unmapping a model's weights takes milliseconds. */
+static void dispose(sl_job *job) {
+    sl_lanes_destroy(&SL_CONTAINER_OF(job, sl_scheduler, disposal)->disposing);
+    sl_alloc_trim();
+}
+
+static void disposed(sl_job *job) {
+    SL_CONTAINER_OF(job, sl_scheduler, disposal)->disposal_open = false;
+}
+
+static void on_retire(uv_timer_t *timer) {
+    sl_scheduler *self = timer->data;
+    size_t reset = sl_lineup_reset_overdue(&self->lineup, &self->admission, sl_now_ns());
+    if (reset > 0)
+        sl_log(SL_LOG_WARNING, "reset %zu stream(s) that were still open on an old plan", reset);
+    if (self->disposal_open) return;
+    self->disposal_open = sl_lineup_retire(&self->lineup, &self->disposing);
+    if (self->disposal_open) {
+        self->disposal = (sl_job){dispose, disposed};
+        offload(&self->service, &self->disposal);
+    } else if (!sl_lineup_has_old(&self->lineup)) {
+        self->service.has_old_plans = false;
+        uv_timer_stop(timer);
+        sl_log(SL_LOG_INFO, "the old plans have drained");
+    }
+}
+
+sl_code sl_scheduler_reload(sl_scheduler *scheduler, sl_plan *const plans[], int64_t timeout_ns,
+                            sl_status *st) {
+    int64_t due_ns = sl_dim_add(NULL, sl_now_ns(), timeout_ns);
+    SL_TRY(sl_lineup_switch(&scheduler->lineup, plans, due_ns, st));
+    if (!scheduler->service.has_old_plans)
+        uv_timer_start(&scheduler->retire_timer, on_retire, 0, RETIRE_EVERY_MS);
+    scheduler->service.has_old_plans = true;
+    return SL_OK;
+}
 
 static void on_drain_timeout(uv_timer_t *timer) {
     sl_scheduler *self = timer->data;
@@ -269,16 +299,13 @@ void sl_scheduler_destroy(sl_scheduler *scheduler) {
     scheduler->drained = NULL;
     sl_admission_cut_off(&scheduler->admission);
     while (is_busy(scheduler)) { /* running batches end, and the rest are skipped */
-        for (size_t i = 0; i < scheduler->lane_count; i++) sl_lane_feed(&scheduler->lanes[i]);
+        SL_EACH (lane, scheduler->lineup.lanes) sl_lane_feed(*lane);
         empty_inbox(scheduler);
         if (is_busy(scheduler)) uv_sleep(1);
     }
     sl_pool_destroy(scheduler->inbox.pool);
     sl_stream_table_deinit(&scheduler->admission.streams);
-    for (size_t i = 0; i < scheduler->lane_count; i++) sl_lane_deinit(&scheduler->lanes[i]);
-    scheduler->lane_count = 0;
-    sl_free(scheduler->lanes);
-    sl_free(scheduler->stations.items);
+    sl_lineup_deinit(&scheduler->lineup);
     sl_machine_deinit(&scheduler->machine);
     if (scheduler->open_handles == 0) {
         sl_free(scheduler);
@@ -288,4 +315,5 @@ void sl_scheduler_destroy(sl_scheduler *scheduler) {
     uv_close((uv_handle_t *)&scheduler->feeder, on_closed);
     uv_close((uv_handle_t *)&scheduler->deadline_timer, on_closed);
     uv_close((uv_handle_t *)&scheduler->drain_timer, on_closed);
+    uv_close((uv_handle_t *)&scheduler->retire_timer, on_closed);
 }

@@ -22,6 +22,13 @@ sl_code sl_scheduler_create(struct uv_loop_s *loop, const sl_scheduler_settings 
                             sl_status *st);
 sl_service *sl_scheduler_service(sl_scheduler *scheduler);
 
+/* Switches to as many new plans as it was created with, and retains them. Each continues the
+ * pipeline of its name, or else the one that its place in the list had. Requests that were made for
+ * an old plan still run on it, and so do open streams, which are reset after timeout_ns. An old
+ * plan is released once nobody else holds it. A failure changes nothing. */
+sl_code sl_scheduler_reload(sl_scheduler *scheduler, sl_plan *const plans[], int64_t timeout_ns,
+                            sl_status *st);
+
 /* From now on new requests are answered SL_UNAVAILABLE, as are those still open after timeout_ns.
  * Calls `drained` once every request has its answer, with how many of them the timeout gave.
  * Calling it again sets a new timeout. */

@@ -31,6 +31,7 @@ struct sl_stream {
     int64_t airborne; /* flights that have begun and not landed */
     bool rewinding;   /* it sends nothing until those have */
     bool lost;        /* its next message is told so */
+    bool outdated;    /* it is lost because a reload took its plan away */
     bool stalled;     /* it has as many parts out as it may */
     TAILQ_ENTRY(sl_stream) stall_link;
 
@@ -53,8 +54,13 @@ static inline void sl_part_remember(const sl_part *part, int index, const sl_mem
     if (sl_part_is_last(part)) sl_memory_assign(&part->flight->memories[index], current);
 }
 
-static inline sl_code sl_stream_was_reset(sl_status *st) {
+static inline sl_code sl_stream_was_reset_since(sl_status *st, const char *cause) {
     return sl_fail(st, SL_STREAM_RESET,
-                   "the stream lost a message or was idle too long, so its state was reset; this "
-                   "message was not run, and the next one begins the stream anew");
+                   "the stream %s, so its state was reset; this message was not run, and the next "
+                   "one begins the stream anew",
+                   cause);
+}
+
+static inline sl_code sl_stream_was_reset(sl_status *st) {
+    return sl_stream_was_reset_since(st, "lost a message or was idle too long");
 }

@@ -5,22 +5,26 @@
 
 #include "engine/alloc.h"
 
-enum { MOST_NAME_BYTES = 256 };
-
-/* The client's address, the key's size, the key, and the pipeline's name. */
+/* The client's address, the pipeline's number, which outlasts reloads, and the key. */
 typedef struct {
     size_t size;
-    char bytes[sizeof(void *) + sizeof(size_t) + SL_MAX_STREAM_KEY + MOST_NAME_BYTES];
+    char bytes[sizeof(void *) + sizeof(size_t) + SL_MAX_STREAM_KEY];
 } full_key;
 
-static void spell_key(const sl_request *request, full_key *out_key) {
-    const char *name = request->plan->graph->name;
-    size_t size = SL_MIN(request->stream.size, SL_MAX_STREAM_KEY);
-    char *end = mempcpy(out_key->bytes, (const void *)&request->client, sizeof(void *));
-    end = mempcpy(end, &size, sizeof size);
-    end = mempcpy(end, request->stream.data, size);
-    end = mempcpy(end, name, strnlen(name, MOST_NAME_BYTES));
+static void spell_key(const sl_lane *lane, const sl_client *client, sl_string key,
+                      full_key *out_key) {
+    char *end = mempcpy(out_key->bytes, (const void *)&client, sizeof(void *));
+    end = mempcpy(end, &lane->pipeline, sizeof(size_t));
+    end = mempcpy(end, key.data, SL_MIN(key.size, SL_MAX_STREAM_KEY));
     out_key->size = (size_t)(end - out_key->bytes);
+}
+
+static sl_stream *find(const sl_stream_table *table, const sl_lane *lane, const sl_client *client,
+                       sl_string key) {
+    if (!key.size || !client->streams) return NULL;
+    full_key full;
+    spell_key(lane, client, key, &full);
+    return sl_map_get(&table->by_key, full.bytes, full.size);
 }
 
 void sl_stream_table_init(sl_stream_table *table) {
@@ -138,17 +142,35 @@ static sl_code open_named(sl_stream_table *table, sl_lane *lane, sl_client *clie
     return SL_OK;
 }
 
+static sl_code tell_of_reset(sl_stream_table *table, sl_stream *stream, sl_status *st) {
+    bool outdated = stream->outdated || !stream->lost;
+    end(table, stream);
+    return outdated ? sl_stream_was_reset_since(st, "outlasted its plan after a reload")
+                    : sl_stream_was_reset(st);
+}
+
+sl_code sl_stream_check_plan(sl_stream_table *table, const sl_lane *lane, const sl_request *request,
+                             sl_status *st) {
+    sl_stream *stream = find(table, lane, request->client, request->stream);
+    if (!stream || stream->lane == lane) return SL_OK;
+    bool plain_notice = !stream->lane && !stream->outdated && lane->plan->ordered_stages > 0;
+    return plain_notice ? SL_OK : tell_of_reset(table, stream, st);
+}
+
+bool sl_stream_runs_in(const sl_stream_table *table, const sl_lane *lane, const sl_client *client,
+                       sl_string key) {
+    const sl_stream *stream = find(table, lane, client, key);
+    return stream && stream->lane == lane;
+}
+
 sl_code sl_stream_join(sl_stream_table *table, sl_lane *lane, sl_flight *flight, sl_status *st) {
     sl_request *request = flight->request;
     full_key key;
     key.size = 0;
-    if (request->stream.size) spell_key(request, &key);
+    if (request->stream.size) spell_key(lane, request->client, request->stream, &key);
     request->ends |= key.size == 0;
     sl_stream *stream = key.size ? sl_map_get(&table->by_key, key.bytes, key.size) : NULL;
-    if (stream && stream->lost) {
-        end(table, stream);
-        return sl_stream_was_reset(st);
-    }
+    if (stream && (stream->lost || stream->lane != lane)) return tell_of_reset(table, stream, st);
     if (!stream && !request->ends)
         SL_TRY(open_named(table, lane, request->client, &key, &stream, st));
     key.size = 0;
@@ -165,7 +187,7 @@ void sl_stream_skip(sl_stream_table *table, sl_lane *lane, const sl_request *req
     sl_status st;
     full_key key;
     if (!request->stream.size) return;
-    spell_key(request, &key);
+    spell_key(lane, request->client, request->stream, &key);
     sl_stream *stream = sl_map_get(&table->by_key, key.bytes, key.size);
     if (!stream && (!lost || request->ends ||
                     open_named(table, lane, request->client, &key, &stream, &st) != SL_OK))
@@ -207,6 +229,25 @@ void sl_stream_table_expire(sl_stream_table *table, int64_t now_ns) {
         stream->lost = true;
         sl_stream_tidy(table, stream);
     }
+}
+
+static bool outdate(sl_stream_table *table, sl_stream *stream, const sl_lane *lane) {
+    if (!stream || stream->lane != lane || !stream->client || stream->lost) return false;
+    stream->lost = stream->outdated = true;
+    sl_stream_tidy(table, stream);
+    return true;
+}
+
+size_t sl_stream_table_outdate(sl_stream_table *table, const sl_lane *lane,
+                               const sl_flights *open) {
+    size_t count = 0;
+    for (sl_stream *stream = TAILQ_FIRST(&table->idle), *next; stream; stream = next) {
+        next = TAILQ_NEXT(stream, rest_link);
+        count += outdate(table, stream, lane);
+    }
+    const sl_flight *flight;
+    TAILQ_FOREACH(flight, open, open) count += outdate(table, flight->stream, lane);
+    return count;
 }
 
 static void end_all(sl_stream_table *table, sl_stream_list *list) {

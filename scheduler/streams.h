@@ -22,6 +22,12 @@ void sl_stream_table_deinit(sl_stream_table *table);
  * SL_STREAM_RESET if the stream has lost a message, or SL_OVERLOADED if there is no room for
  * another. */
 sl_code sl_stream_join(sl_stream_table *table, sl_lane *lane, sl_flight *flight, sl_status *st);
+/* For a request that joins no stream. Fails with SL_STREAM_RESET, and ends the stream, if its key
+ * leads to one that began on another plan. */
+sl_code sl_stream_check_plan(sl_stream_table *table, const sl_lane *lane, const sl_request *request,
+                             sl_status *st);
+bool sl_stream_runs_in(const sl_stream_table *table, const sl_lane *lane, const sl_client *client,
+                       sl_string key);
 /* For a request that will not run. `lost` says that this is no fault of its own. */
 void sl_stream_skip(sl_stream_table *table, sl_lane *lane, const sl_request *request, bool lost);
 /* Counts what the stream's committed state holds; false if that has grown past the limit. */
@@ -30,6 +36,9 @@ bool sl_stream_weigh(sl_stream_table *table, sl_stream *stream);
 void sl_stream_tidy(sl_stream_table *table, sl_stream *stream);
 
 void sl_stream_table_forget(sl_stream_table *table, sl_client *client);
+/* Resets a lane's streams, after the messages that they have among the `open` flights; returns how
+ * many. */
+size_t sl_stream_table_outdate(sl_stream_table *table, const sl_lane *lane, const sl_flights *open);
 /* Frees the state of those that have been idle too long. */
 void sl_stream_table_expire(sl_stream_table *table, int64_t now_ns);
 /* When that is next due, or 0. */

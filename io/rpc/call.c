@@ -3,6 +3,7 @@
 #include "io/rpc/decode.h"
 #include "io/rpc/encode.h"
 #include "io/rpc/object.h"
+#include "io/rpc/peek.h"
 #include "io/rpc/streams.h"
 
 /* Up to these, parsing on the loop costs less than handing the message to a worker. */
@@ -217,11 +218,24 @@ static sl_code start_parsing(sl_rpc_call *call, sl_string message, sl_status *st
     return SL_OK;
 }
 
+/* A stream may be on an old plan, whose inputs are not the current one's. */
+static sl_code find_plan(const sl_rpc_call *call, sl_string pipeline, sl_plan **out_plan,
+                         sl_status *st) {
+    sl_service *service = call->connection->server->service;
+    const sl_client *client = &call->connection->client;
+    if (!service->has_old_plans || !client->streams || !call->has_options)
+        return sl_service_find(service, pipeline, out_plan, st);
+    sl_stream_key key;
+    sl_peek_stream(call->parameters.data, &key);
+    return sl_service_route(service, client, pipeline, (sl_string){key.bytes, key.size}, out_plan,
+                            st);
+}
+
 /* Gives the call a request for the named pipeline, or else its error. */
 static void route(sl_rpc_call *call, sl_string pipeline) {
     sl_plan *plan;
     sl_status st;
-    if (sl_service_find(call->connection->server->service, pipeline, &plan, &st) == SL_OK) {
+    if (find_plan(call, pipeline, &plan, &st) == SL_OK) {
         call->request = sl_request_create(plan);
         if (!call->request) (void)sl_no_memory(&st);
     }

@@ -14,6 +14,7 @@ sources += files(
   'methods.c',
   'object.c',
   'outbox.c',
+  'peek.c',
   'scan.c',
   'server.c',
   'streams.c',

@@ -25,6 +25,7 @@ static void pack_counters(msgpack_packer *packer, sl_service *service, size_t in
         {"in_flight", counters.in_flight}, {"rows", counters.rows},
         {"streams", counters.streams},     {"batches", counters.batches},
         {"tokens", counters.tokens},       {"truncated", counters.truncated},
+        {"reloads", counters.reloads},     {"old_plans", counters.old_plans},
     };
     pack_figures(packer, figures, SL_COUNT_OF(figures));
 }
