@@ -29,7 +29,7 @@ STAGES = 8
 ROW = np.arange(4, dtype=np.float32).reshape(1, 4)
 TENSOR = {"dtype": "float32", "shape": list(ROW.shape), "data": ROW.tobytes()}
 MESSAGE = msgpack.packb([0, 1, "infer", ["", {"x": TENSOR}]])
-QUEUE_LENGTHS = (200, 4096)  # each contestant gets the better of these
+QUEUE_LENGTHS = (200, 1024, 4096)  # each contestant gets the best of these
 GSTREAMER_RATE = 200_000  # a guess, which only sizes its turns
 
 Turn = Callable[[], float]
@@ -81,7 +81,9 @@ def reply_size(port: int, expected: object) -> int:
 def over_tcp(server: tuple[int, int], open_count: int, per_write: int, seconds: float) -> float:
     """Messages per second; with one open, the median round trip in microseconds."""
     arguments = map(str, (*server, open_count, per_write, seconds))
-    out = subprocess.check_output([BUILD / "bench" / "sender", *arguments], input=MESSAGE)
+    pin = partial(os.sched_setaffinity, 0, {max(os.sched_getaffinity(0))})
+    command = [str(BUILD / "bench" / "sender"), *arguments]
+    out = subprocess.check_output(command, input=MESSAGE, preexec_fn=pin)
     return float(out.split()[open_count == 1])
 
 
@@ -96,6 +98,9 @@ def servers(binary: Path, target: Path) -> Iterator[list[tuple[int, int]]]:
             ours.wait_until_ready()
             assert echo.stdout
             port = int(echo.stdout.readline())
+            # Whether a loop shares the sender's core would otherwise decide the round trip.
+            for loop in (ours.process.pid, echo.pid):
+                os.sched_setaffinity(loop, {min(os.sched_getaffinity(0))})
             answer = [1, 1, None, {"y": TENSOR | {"data": (ROW + 1).tobytes()}}]
             yield [
                 (ours.port, reply_size(ours.port, answer)),

@@ -91,12 +91,8 @@ sl_buffer *sl_buffer_create(size_t bytes) {
     return &host->buffer;
 }
 
-sl_buffer *sl_buffer_retain(sl_buffer *buffer) {
-    if (buffer) atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);
-    return buffer;
-}
-
-void sl_buffer_release(sl_buffer *buffer) {
-    if (buffer && atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) == 1)
+void sl_buffer_release_many(sl_buffer *buffer, size_t count) {
+    if (buffer &&
+        atomic_fetch_sub_explicit(&buffer->references, count, memory_order_acq_rel) == count)
         buffer->destroy(buffer);
 }

@@ -20,6 +20,16 @@ sl_buffer *sl_buffer_create(size_t bytes);
  * C library would unmap them, and faulting their pages in again costs more than filling them. The
  * limit is 0 at first, and 0 frees what is kept. */
 void sl_buffer_keep_large(size_t limit_bytes);
-/* Both accept NULL. */
-sl_buffer *sl_buffer_retain(sl_buffer *buffer);
-void sl_buffer_release(sl_buffer *buffer);
+
+/* These accept NULL. */
+static inline sl_buffer *sl_buffer_retain_many(sl_buffer *buffer, size_t count) {
+    if (buffer) atomic_fetch_add_explicit(&buffer->references, count, memory_order_relaxed);
+    return buffer;
+}
+static inline sl_buffer *sl_buffer_retain(sl_buffer *buffer) {
+    return sl_buffer_retain_many(buffer, 1);
+}
+void sl_buffer_release_many(sl_buffer *buffer, size_t count);
+static inline void sl_buffer_release(sl_buffer *buffer) {
+    if (buffer) sl_buffer_release_many(buffer, 1);
+}

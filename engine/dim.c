@@ -6,17 +6,6 @@
 
 #include "engine/symbols.h"
 
-static int64_t saturated_add(int64_t a, int64_t b) {
-    int64_t sum;
-    return __builtin_add_overflow(a, b, &sum) ? (a < 0 ? INT64_MIN : INT64_MAX) : sum;
-}
-
-static int64_t saturated_mul(int64_t a, int64_t b) {
-    int64_t product;
-    if (!__builtin_mul_overflow(a, b, &product)) return product;
-    return (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
-}
-
 static bool both_known(const sl_symbols *symbols, sl_dim a, sl_dim b) {
     return sl_dim_known(symbols, a) && sl_dim_known(symbols, b);
 }
@@ -55,7 +44,7 @@ static bool add_term(sl_form *sum, const sl_term *term) {
     while (at < sum->count && compare_terms(&sum->terms[at], term) > 0) at++;
     sl_term *place = &sum->terms[at];
     if (at < sum->count && compare_terms(place, term) == 0) {
-        place->coefficient = saturated_add(place->coefficient, term->coefficient);
+        place->coefficient = sl_dim_add(NULL, place->coefficient, term->coefficient);
         if (place->coefficient != 0) return true;
         memmove(place, place + 1, (size_t)(--sum->count - at) * sizeof *place);
         sum->terms[sum->count] = (sl_term){0};
@@ -70,7 +59,7 @@ static bool add_term(sl_form *sum, const sl_term *term) {
 static bool multiply_terms(const sl_term *a, const sl_term *b, sl_term *out) {
     int a_count = degree(a), b_count = degree(b);
     if (a_count + b_count > SL_MAX_FACTORS) return false;
-    *out = (sl_term){.coefficient = saturated_mul(a->coefficient, b->coefficient)};
+    *out = (sl_term){.coefficient = sl_dim_mul(NULL, a->coefficient, b->coefficient)};
     for (int i = 0, j = 0; i + j < a_count + b_count;) {
         int32_t *next = &out->factors[i + j];
         bool from_a = j == b_count || (i < a_count && a->factors[i] >= b->factors[j]);
@@ -92,8 +81,8 @@ static void add_term_bounds(const sl_symbols *symbols, const sl_term *term, sl_e
     int64_t low = term->coefficient, high = low;
     for (int i = 0; i < degree(term); i++) {
         const sl_expr *atom = symbols->exprs.items[term->factors[i] - 1];
-        int64_t ends[] = {saturated_mul(low, atom->low), saturated_mul(low, atom->high),
-                          saturated_mul(high, atom->low), saturated_mul(high, atom->high)};
+        int64_t ends[] = {sl_dim_mul(NULL, low, atom->low), sl_dim_mul(NULL, low, atom->high),
+                          sl_dim_mul(NULL, high, atom->low), sl_dim_mul(NULL, high, atom->high)};
         low = SL_MIN(SL_MIN(ends[0], ends[1]), SL_MIN(ends[2], ends[3]));
         high = SL_MAX(SL_MAX(ends[0], ends[1]), SL_MAX(ends[2], ends[3]));
         expr->weight += atom->weight;
@@ -101,8 +90,8 @@ static void add_term_bounds(const sl_symbols *symbols, const sl_term *term, sl_e
     /* A bound that saturated means "none", and no further term brings it back. */
     bool no_low = (low == INT64_MIN && degree(term) > 0) || expr->low == INT64_MIN;
     bool no_high = (high == INT64_MAX && degree(term) > 0) || expr->high == INT64_MAX;
-    expr->low = no_low ? INT64_MIN : saturated_add(expr->low, low);
-    expr->high = no_high ? INT64_MAX : saturated_add(expr->high, high);
+    expr->low = no_low ? INT64_MIN : sl_dim_add(NULL, expr->low, low);
+    expr->high = no_high ? INT64_MAX : sl_dim_add(NULL, expr->high, high);
 }
 
 static sl_dim from_sum(sl_symbols *symbols, const sl_form *sum) {
@@ -116,27 +105,23 @@ static sl_dim from_sum(sl_symbols *symbols, const sl_form *sum) {
 }
 
 static sl_dim add_scaled(sl_symbols *symbols, sl_dim a, sl_dim b, int64_t sign) {
-    if (both_known(symbols, a, b)) return saturated_add(a, saturated_mul(b, sign));
+    if (both_known(symbols, a, b)) return sl_dim_add(NULL, a, sl_dim_mul(NULL, b, sign));
     sl_form sum = as_sum(symbols, a), other = as_sum(symbols, b);
     bool fits = add_multiple(&sum, &other, &(sl_term){.coefficient = sign});
     return fits ? from_sum(symbols, &sum) : sl_symbols_opaque(symbols);
 }
 
-sl_dim sl_dim_add(sl_symbols *symbols, sl_dim a, sl_dim b) { return add_scaled(symbols, a, b, 1); }
+sl_dim sl_symbols_add(sl_symbols *symbols, sl_dim a, sl_dim b) {
+    return add_scaled(symbols, a, b, 1);
+}
 sl_dim sl_dim_sub(sl_symbols *symbols, sl_dim a, sl_dim b) { return add_scaled(symbols, a, b, -1); }
 
-sl_dim sl_dim_mul(sl_symbols *symbols, sl_dim a, sl_dim b) {
-    if (both_known(symbols, a, b)) return saturated_mul(a, b);
+sl_dim sl_symbols_mul(sl_symbols *symbols, sl_dim a, sl_dim b) {
+    if (both_known(symbols, a, b)) return sl_dim_mul(NULL, a, b);
     sl_form product = as_sum(symbols, 0), left = as_sum(symbols, a), right = as_sum(symbols, b);
     for (int i = 0; i < right.count; i++)
         if (!add_multiple(&product, &left, &right.terms[i])) return sl_symbols_opaque(symbols);
     return from_sum(symbols, &product);
-}
-
-sl_dim sl_dim_product(sl_symbols *symbols, const sl_dim dims[], int count) {
-    sl_dim product = 1;
-    for (int i = 0; i < count; i++) product = sl_dim_mul(symbols, product, dims[i]);
-    return product;
 }
 
 static bool divide_terms(const sl_term *a, const sl_term *b, sl_term *out) {
@@ -190,7 +175,7 @@ static sl_dim pair(sl_symbols *symbols, sl_expr_kind kind, sl_dim a, sl_dim b) {
 sl_dim sl_dim_div(sl_symbols *symbols, sl_dim a, sl_dim b) {
     sl_form quotient;
     if (b == 0) return 0;
-    if (both_known(symbols, a, b)) return b == -1 ? saturated_mul(a, -1) : a / b;
+    if (both_known(symbols, a, b)) return b == -1 ? sl_dim_mul(NULL, a, -1) : a / b;
     if (divide_exactly(symbols, a, b, &quotient)) return from_sum(symbols, &quotient);
     return pair(symbols, SL_EXPR_QUOTIENT, a, b);
 }
@@ -279,9 +264,9 @@ bool sl_dim_evaluate(const sl_symbols *symbols, sl_dim dim, sl_symbol_lookup *lo
         for (int i = 0; i < degree(term); i++) {
             if (!sl_dim_evaluate(symbols, sl_factor_dim(term->factors[i]), lookup, context, &b))
                 return false;
-            a = saturated_mul(a, b);
+            a = sl_dim_mul(NULL, a, b);
         }
-        *out_value = saturated_add(*out_value, a);
+        *out_value = sl_dim_add(NULL, *out_value, a);
     }
     return true;
 }

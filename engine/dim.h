@@ -36,13 +36,33 @@ bool sl_dim_never_negative(const sl_symbols *symbols, sl_dim dim);
 bool sl_dim_mentions(const sl_symbols *symbols, sl_dim dim, sl_dim symbol);
 bool sl_dim_divides(sl_symbols *symbols, sl_dim divisor, sl_dim dim); /* sure to leave no rest */
 
-sl_dim sl_dim_add(sl_symbols *symbols, sl_dim a, sl_dim b);
+/* For the two below, which are inline because every request's sizes pass through them. */
+sl_dim sl_symbols_add(sl_symbols *symbols, sl_dim a, sl_dim b);
+sl_dim sl_symbols_mul(sl_symbols *symbols, sl_dim a, sl_dim b);
+
+static inline sl_dim sl_dim_add(sl_symbols *symbols, sl_dim a, sl_dim b) {
+    int64_t sum;
+    if (symbols) return sl_symbols_add(symbols, a, b);
+    return __builtin_add_overflow(a, b, &sum) ? (a < 0 ? INT64_MIN : INT64_MAX) : sum;
+}
+
+static inline sl_dim sl_dim_mul(sl_symbols *symbols, sl_dim a, sl_dim b) {
+    int64_t product;
+    if (symbols) return sl_symbols_mul(symbols, a, b);
+    if (!__builtin_mul_overflow(a, b, &product)) return product;
+    return (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
+}
+
+static inline sl_dim sl_dim_product(sl_symbols *symbols, const sl_dim dims[], int count) {
+    sl_dim product = 1;
+    for (int i = 0; i < count; i++) product = sl_dim_mul(symbols, product, dims[i]);
+    return product;
+}
+
 sl_dim sl_dim_sub(sl_symbols *symbols, sl_dim a, sl_dim b);
-sl_dim sl_dim_mul(sl_symbols *symbols, sl_dim a, sl_dim b);
 sl_dim sl_dim_div(sl_symbols *symbols, sl_dim a, sl_dim b); /* towards zero; 0 where b is 0 */
 sl_dim sl_dim_min(sl_symbols *symbols, sl_dim a, sl_dim b);
 sl_dim sl_dim_max(sl_symbols *symbols, sl_dim a, sl_dim b);
-sl_dim sl_dim_product(sl_symbols *symbols, const sl_dim dims[], int count);
 /* What two sizes broadcast to; false if they are sure not to. */
 bool sl_dim_broadcast(sl_symbols *symbols, sl_dim a, sl_dim b, sl_dim *out_dim);
 

@@ -4,6 +4,7 @@
  * numbered slots, the values that later stages or the reply still need. */
 #pragma once
 
+#include "engine/alloc.h"
 #include "engine/device.h"
 
 typedef enum {
@@ -77,6 +78,7 @@ typedef struct {
 
 typedef struct sl_plan {
     atomic_size_t references;
+    char gap[SL_ALIGNMENT]; /* every request changes the count, and workers read the rest */
     sl_graph *graph; /* its name, inputs and outputs are the pipeline's; input i starts in slot i */
     SL_ARRAY(sl_stage) stages;
     int slot_count;

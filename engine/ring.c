@@ -42,14 +42,19 @@ static cell *cell_at(sl_ring *ring, uint64_t position) {
     return &ring->cells[position % ring->capacity];
 }
 
+/* Cheaper than a division for each. */
+static cell *after(sl_ring *ring, cell *place) {
+    return place + 1 < ring->cells + ring->capacity ? place + 1 : ring->cells;
+}
+
 /* Claims up to `count` neighbouring cells that are in that state. */
 static size_t claim(sl_ring *ring, unsigned state, size_t count, uint64_t *out_first) {
     _Atomic uint64_t *position = &ring->ends[state].position;
     for (;;) {
         uint64_t first = atomic_load_explicit(position, memory_order_relaxed), at = first;
-        while (at - first < count && atomic_load_explicit(&cell_at(ring, at)->stamp,
-                                                          memory_order_acquire) == 2 * at + state)
-            at++;
+        for (cell *place = cell_at(ring, first); at - first < count;
+             place = after(ring, place), at++)
+            if (atomic_load_explicit(&place->stamp, memory_order_acquire) != 2 * at + state) break;
         *out_first = first;
         if (at == first) {
             if (atomic_load_explicit(position, memory_order_relaxed) == first) return 0;
@@ -62,8 +67,8 @@ static size_t claim(sl_ring *ring, unsigned state, size_t count, uint64_t *out_f
 size_t sl_ring_push(sl_ring *ring, void *const items[], size_t count) {
     uint64_t first;
     count = claim(ring, FREE, count, &first);
-    for (size_t i = 0; i < count; i++) {
-        cell *place = cell_at(ring, first + i);
+    cell *place = cell_at(ring, first);
+    for (size_t i = 0; i < count; i++, place = after(ring, place)) {
         place->item = items[i];
         atomic_store_explicit(&place->stamp, 2 * (first + i) + FULL, memory_order_release);
     }
@@ -73,8 +78,8 @@ size_t sl_ring_push(sl_ring *ring, void *const items[], size_t count) {
 size_t sl_ring_pop(sl_ring *ring, void *out_items[], size_t count) {
     uint64_t first;
     count = claim(ring, FULL, count, &first);
-    for (size_t i = 0; i < count; i++) {
-        cell *place = cell_at(ring, first + i);
+    cell *place = cell_at(ring, first);
+    for (size_t i = 0; i < count; i++, place = after(ring, place)) {
         out_items[i] = place->item;
         atomic_store_explicit(&place->stamp, 2 * (first + i + ring->capacity) + FREE,
                               memory_order_release);

@@ -72,10 +72,11 @@ static sl_code join_dense(const sl_tensor *const pieces[], size_t count, int axi
     char *room;
     SL_TRY(sl_tensor_allocate_texts(whole, (size_t)text_bytes, &room, st));
     char *end = whole->data;
+    int64_t row_bytes = whole->shape[0] ? sl_tensor_bytes(whole) / whole->shape[0] : 0;
     for (size_t p = 0; p < count; first += pieces[p++]->shape[axis]) {
         if (pieces[p]->shape[axis] == 0) continue;
         if (axis == 0) {
-            end = mempcpy(end, pieces[p]->data, (size_t)sl_tensor_bytes(pieces[p]));
+            end = mempcpy(end, pieces[p]->data, (size_t)(pieces[p]->shape[0] * row_bytes));
         } else {
             sl_tensor place = sl_rows_view(whole, axis, first, pieces[p]->shape[axis]);
             sl_tensor_copy(&place, pieces[p]);

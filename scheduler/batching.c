@@ -43,7 +43,7 @@ static bool inputs_agree(const sl_stage *stage, int row_axis, const sl_tensor *a
     return true;
 }
 
-static bool may_merge(const sl_stage *stage, const sl_part *a, const sl_part *b) {
+static inline bool may_merge(const sl_stage *stage, const sl_part *a, const sl_part *b) {
     for (size_t i = 0; i < stage->span.inputs.count; i++) {
         int slot = stage->input_slots[i], axis = stage->span.inputs.items[i]->row_axis;
         if (slot == SL_NO_SLOT) continue;
@@ -56,7 +56,7 @@ static bool may_merge(const sl_stage *stage, const sl_part *a, const sl_part *b)
     return true;
 }
 
-static sl_load with_part(sl_load sum, const sl_part *part) {
+static inline sl_load with_part(sl_load sum, const sl_part *part) {
     return (sl_load){sum.model && sum.model->rows ? sum.model : part, sum.rows + part->rows,
                      sum.tokens + part->tokens, SL_MAX(sum.longest, part->longest),
                      sum.bytes + part->bytes};
@@ -71,7 +71,7 @@ static bool within_limits(const sl_stage *stage, sl_load sum) {
            sum.bytes <= MOST_MERGED_BYTES;
 }
 
-bool sl_batch_add(const sl_stage *stage, sl_load *load, const sl_part *part) {
+inline bool sl_batch_add(const sl_stage *stage, sl_load *load, const sl_part *part) {
     sl_load larger = with_part(*load, part);
     if (load->model && stage->kind == SL_STAGE_BY_PART) {
         load->full = larger.bytes > MOST_MERGED_BYTES;
@@ -97,13 +97,12 @@ static int compare_candidates(const void *left, const void *right) {
 }
 
 /* All parts but the first, best mates first. */
-static size_t rank_mates(const sl_stage *stage, sl_part *const waiting[], size_t count,
-                         size_t first, candidate out[]) {
+static size_t rank_mates(sl_part *const waiting[], size_t count, size_t first, candidate out[]) {
     size_t found = 0;
     bool sorted = true;
     for (size_t i = 0; i < count; i++) {
         if (i == first) continue;
-        int64_t longer = stage->pads ? waiting[i]->longest - waiting[first]->longest : 0;
+        int64_t longer = waiting[i]->longest - waiting[first]->longest;
         /* A shorter mate pads only itself; a longer one pads everyone. */
         out[found] = (candidate){longer > 0 ? 2 * longer + 1 : -2 * longer, waiting[i]->turn, i};
         sorted &= found == 0 || compare_candidates(&out[found - 1], &out[found]) < 0;
@@ -117,7 +116,7 @@ static sl_choice add_mates(const sl_stage *stage, sl_part *const waiting[], size
                            size_t most, size_t chosen[]) {
     candidate mates[SL_MOST_CONSIDERED];
     const sl_part *first = waiting[chosen[0]];
-    size_t mate_count = rank_mates(stage, waiting, count, chosen[0], mates);
+    size_t mate_count = rank_mates(waiting, count, chosen[0], mates);
     sl_choice choice = {.count = 1};
     sl_load sum = with_part((sl_load){0}, first);
     for (size_t m = 0; m < mate_count && choice.count < most && sum.rows < stage->settings.max_rows;
@@ -138,6 +137,19 @@ static sl_choice add_mates(const sl_stage *stage, sl_part *const waiting[], size
     return choice;
 }
 
+static sl_choice add_in_turn(const sl_stage *stage, sl_part *const waiting[], size_t count,
+                             size_t most, size_t chosen[]) {
+    sl_choice choice = {.count = 1};
+    sl_load sum = with_part((sl_load){0}, waiting[0]);
+    for (size_t i = 1; i < count && choice.count < most && sum.rows < stage->settings.max_rows;
+         i++) {
+        if (sl_batch_add(stage, &sum, waiting[i])) chosen[choice.count++] = i;
+        choice.full |= sum.full;
+    }
+    choice.full |= choice.count == most || sum.rows >= stage->settings.max_rows;
+    return choice;
+}
+
 sl_choice sl_batch_choose(const sl_stage *stage, sl_part *const waiting[], size_t count,
                           size_t most, size_t out_chosen[]) {
     size_t chosen = 0, empty = count;
@@ -153,7 +165,7 @@ sl_choice sl_batch_choose(const sl_stage *stage, sl_part *const waiting[], size_
     if (chosen) return (sl_choice){chosen, true};
     out_chosen[0] = 0;
     if (stage->rows == SL_ROWS_TIED) return (sl_choice){1, true};
-    return add_mates(stage, waiting, count, most, out_chosen);
+    return (stage->pads ? add_mates : add_in_turn)(stage, waiting, count, most, out_chosen);
 }
 
 sl_code sl_batch_join(const sl_stage *stage, sl_part *const parts[], size_t count, sl_tensor in[],
@@ -172,22 +184,58 @@ sl_code sl_batch_join(const sl_stage *stage, sl_part *const parts[], size_t coun
     return SL_OK;
 }
 
+/* What sl_rows_cut would give, with one count of references for all. */
+static void deal_views(sl_part *const parts[], size_t count, int slot, const sl_tensor *out,
+                       int64_t each) {
+    int64_t entry_bytes = out->shape[0] ? sl_tensor_bytes(out) / out->shape[0] : 0;
+    char *data = out->data;
+    sl_buffer_retain_many(out->buffer, count);
+    for (size_t p = 0; p < count; p++) {
+        sl_tensor *view = &parts[p]->slots[slot];
+        *view = *out;
+        view->data = data;
+        view->shape[0] = parts[p]->rows * each;
+        data += view->shape[0] * entry_bytes;
+    }
+}
+
+static void deal(sl_part *const parts[], size_t count, int slot, const sl_tensor *out, int axis,
+                 int64_t rows) {
+    int64_t each = out->shape[axis] / rows, first = 0;
+    if (axis == 0 && out->layout == SL_DENSE) {
+        deal_views(parts, count, slot, out, each);
+        return;
+    }
+    for (size_t p = 0; p < count; first += parts[p++]->rows) {
+        sl_status st;
+        if (sl_rows_cut(out, axis, first * each, parts[p]->rows * each, &parts[p]->slots[slot],
+                        &st) != SL_OK)
+            sl_flight_stop(parts[p]->flight, &st);
+    }
+}
+
 void sl_batch_share_out(const sl_stage *stage, sl_part *const parts[], size_t count,
                         const sl_tensor out[]) {
-    int64_t rows = 0, first = 0;
+    int64_t rows = 0;
     for (size_t p = 0; p < count; p++) rows += parts[p]->rows;
-    for (size_t p = 0; p < count; first += parts[p++]->rows) {
-        for (size_t i = 0; i < stage->span.outputs.count; i++) {
-            sl_status st;
-            int axis = stage->span.outputs.items[i]->row_axis;
-            sl_tensor *slot = &parts[p]->slots[stage->output_slots[i]];
-            if (count == 1 || axis == SL_NO_ROWS || out[i].dtype == SL_NONE || rows == 0) {
-                *slot = sl_tensor_share(&out[i]);
-                continue;
+    for (size_t i = 0; i < stage->span.outputs.count; i++) {
+        int axis = stage->span.outputs.items[i]->row_axis, slot = stage->output_slots[i];
+        if (count > 1 && axis != SL_NO_ROWS && out[i].dtype != SL_NONE && rows > 0)
+            deal(parts, count, slot, &out[i], axis, rows);
+        else
+            for (size_t p = 0; p < count; p++) parts[p]->slots[slot] = sl_tensor_share(&out[i]);
+    }
+}
+
+void sl_batch_release_spent(const sl_stage *stage, sl_part *const parts[], size_t count) {
+    SL_EACH (slot, stage->spent_slots) {
+        for (size_t p = 0, first; p < count;) { /* neighbours mostly stem from one batch */
+            sl_buffer *buffer = parts[first = p]->slots[*slot].buffer;
+            for (; p < count && parts[p]->slots[*slot].buffer == buffer; p++) {
+                parts[p]->slots[*slot].buffer = NULL;
+                parts[p]->slots[*slot].dtype = SL_NONE;
             }
-            int64_t each = out[i].shape[axis] / rows;
-            if (sl_rows_cut(&out[i], axis, first * each, parts[p]->rows * each, slot, &st) != SL_OK)
-                sl_flight_stop(parts[p]->flight, &st);
+            sl_buffer_release_many(buffer, p - first);
         }
     }
 }

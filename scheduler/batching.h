@@ -36,3 +36,5 @@ sl_code sl_batch_join(const sl_stage *stage, sl_part *const parts[], size_t coun
 /* Gives each part its rows of out[], the stage's outputs. */
 void sl_batch_share_out(const sl_stage *stage, sl_part *const parts[], size_t count,
                         const sl_tensor out[]);
+/* Drops the values that no later stage reads. */
+void sl_batch_release_spent(const sl_stage *stage, sl_part *const parts[], size_t count);

@@ -1,5 +1,7 @@
 #include "scheduler/flight.h"
 
+#include <string.h>
+
 #include "engine/alloc.h"
 #include "engine/rows.h"
 #include "scheduler/stream.h"
@@ -8,10 +10,24 @@ static size_t piece_count(const sl_flight *flight) {
     return (size_t)flight->part_count * flight->request->plan->graph->outputs.count;
 }
 
+static size_t part_bytes(const sl_plan *plan) {
+    return sizeof(sl_part) + (size_t)plan->slot_count * sizeof(sl_tensor) +
+           plan->graph->spaces.count * sizeof(int64_t);
+}
+
+/* It lies in the flight's own block, so that most requests need no other, and no worker frees what
+ * the loop allocated. */
+static sl_part *first_part(sl_flight *flight) {
+    return (sl_part *)(flight->memories + flight->request->plan->memory_count);
+}
+
 sl_flight *sl_flight_create(sl_request *request) {
-    sl_flight *flight =
-        sl_calloc(1, sizeof *flight + (size_t)request->plan->memory_count * sizeof(sl_memory));
+    size_t memory_bytes = (size_t)request->plan->memory_count * sizeof(sl_memory);
+    size_t bytes = sizeof(sl_flight) + memory_bytes + part_bytes(request->plan);
+    sl_flight *flight = sl_alloc(bytes);
     if (!flight) return NULL;
+    memset(flight, 0, offsetof(sl_flight, failure.text) + 1);
+    memset(flight + 1, 0, memory_bytes);
     flight->memories = (sl_memory *)(flight + 1);
     int64_t part_rows = request->plan->part_rows;
     flight->request = request;
@@ -19,8 +35,8 @@ sl_flight *sl_flight_create(sl_request *request) {
         part_rows && request->rows > part_rows ? (request->rows - 1) / part_rows + 1 : 1;
     atomic_init(&flight->unfinished, flight->part_count);
     request->bytes = sl_dim_add(NULL, request->bytes, request->plan->stream_bytes);
-    request->bytes = sl_dim_add(
-        NULL, request->bytes, (int64_t)(sizeof *flight + piece_count(flight) * sizeof(sl_tensor)));
+    request->bytes = sl_dim_add(NULL, request->bytes,
+                                (int64_t)(bytes + piece_count(flight) * sizeof(sl_tensor)));
     request->flight = flight;
     return flight;
 }
@@ -66,7 +82,7 @@ void sl_flight_stop(sl_flight *flight, const sl_status *why) {
 static void destroy_part(sl_part *part) {
     for (int i = 0; i < part->flight->request->plan->slot_count; i++)
         sl_buffer_release(part->slots[i].buffer);
-    sl_free(part);
+    if (part->index > 0) sl_free(part);
 }
 
 static sl_code fill_part(sl_flight *flight, sl_part *part, sl_status *st) {
@@ -89,15 +105,14 @@ static sl_code fill_part(sl_flight *flight, sl_part *part, sl_status *st) {
 
 static sl_part *create_part(sl_flight *flight, uint64_t turn) {
     const sl_plan *plan = flight->request->plan;
-    size_t spaces = plan->graph->spaces.count;
-    sl_part *part = sl_calloc(1, sizeof *part + (size_t)plan->slot_count * sizeof(sl_tensor) +
-                                     spaces * sizeof(int64_t));
+    sl_part *part = flight->parts_sent ? sl_alloc(part_bytes(plan)) : first_part(flight);
     if (!part) return NULL;
+    memset(part, 0, part_bytes(plan));
     part->flight = flight;
     part->stream = flight->stream;
     part->index = flight->parts_sent;
     part->turn = turn;
-    if (spaces > 1) part->counts = (int64_t *)(part->slots + plan->slot_count);
+    if (plan->graph->spaces.count > 1) part->counts = (int64_t *)(part->slots + plan->slot_count);
     return part;
 }
 

@@ -34,7 +34,6 @@ struct sl_flight {
     _Atomic int64_t unfinished; /* parts */
     atomic_bool stopped;        /* its remaining work is skipped */
     atomic_size_t reached;      /* how many stages have begun on it */
-    sl_status failure;          /* written by whoever stopped it, and read once it has landed */
     sl_flight *next_landed;
 
     /* The loop's. */
@@ -46,6 +45,9 @@ struct sl_flight {
     bool begun, landed;
     bool tells_of_reset; /* it follows a message that its stream lost */
     TAILQ_ENTRY(sl_flight) open, in_stream;
+
+    /* Written by whoever stopped it, and read once it has landed. Last, as its text stays unset. */
+    sl_status failure;
 };
 
 typedef TAILQ_HEAD(sl_flights, sl_flight) sl_flights;

@@ -32,11 +32,17 @@ static sl_heap_entry *meld_children(sl_heap_entry *child) {
 
 void sl_heap_push(sl_heap *heap, sl_heap_entry *entry, uint64_t key) {
     *entry = (sl_heap_entry){.key = key, .queued = true};
-    heap->least = meld(heap->least, entry);
+    /* Keys mostly rise. They then form a chain, whose head comes off without any melding. */
+    if (heap->newest && heap->newest->key <= key)
+        meld(heap->newest, entry);
+    else
+        heap->least = meld(heap->least, entry);
+    heap->newest = entry;
 }
 
 void sl_heap_remove(sl_heap *heap, sl_heap_entry *entry) {
     if (!entry->queued) return;
+    if (entry == heap->newest) heap->newest = NULL;
     if (entry == heap->least) {
         heap->least = NULL;
     } else {

@@ -14,6 +14,7 @@ typedef struct sl_heap_entry {
 /* A zeroed one is empty. */
 typedef struct {
     sl_heap_entry *least; /* or NULL */
+    sl_heap_entry *newest;
 } sl_heap;
 
 void sl_heap_push(sl_heap *heap, sl_heap_entry *entry, uint64_t key);

@@ -171,10 +171,9 @@ static void pass_on(sl_replica *replica) {
     sl_flight *first = NULL, *last = NULL;
     sl_order_unlock(station, replica->parts, replica->count);
     if (station->stage->memory_count) atomic_fetch_add(&station->events, 1);
-    for (size_t p = 0; p < replica->count; p++) {
-        sl_part *part = replica->parts[p];
-        SL_EACH (slot, station->stage->spent_slots) sl_tensor_release(&part->slots[*slot]);
-        sl_flight *landed = station->next ? NULL : sl_part_finish(part);
+    sl_batch_release_spent(station->stage, replica->parts, replica->count);
+    for (size_t p = 0; !station->next && p < replica->count; p++) {
+        sl_flight *landed = sl_part_finish(replica->parts[p]);
         if (!landed) continue;
         landed->next_landed = first;
         first = landed;
