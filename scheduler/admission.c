@@ -122,7 +122,10 @@ static sl_code examine(sl_admission *admission, sl_lane *lane, sl_request *reque
                        "the request and its answer need %s, and all requests together may use %s; "
                        "send fewer rows or raise --memory",
                        sl_size_text(request->bytes).text, sl_size_text(admission->max_bytes).text);
-    if (request->timeout_ns) SL_TRY(check_deadline(admission, lane, request, st));
+    if (request->timeout_ns && check_deadline(admission, lane, request, st) != SL_OK) {
+        admission->refused_timeout_ns = request->timeout_ns;
+        return st->code;
+    }
     return apply_when_full(admission, lane, st);
 }
 

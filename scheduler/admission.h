@@ -12,8 +12,9 @@ typedef struct {
     uint64_t turn;           /* of the last one admitted */
     sl_heap deadlines;       /* of the unanswered */
     size_t unanswered;
-    int64_t clients;     /* that have any of those */
-    int64_t least_queue; /* so many may be open in a pipeline, whatever their deadlines */
+    int64_t clients;            /* that have any of those */
+    int64_t least_queue;        /* so many may be open in a pipeline, whatever their deadlines */
+    int64_t refused_timeout_ns; /* of the last request refused for its deadline; may be cleared */
     sl_client anonymous;
     sl_stream_table streams;
     const sl_service *service; /* for its observer */

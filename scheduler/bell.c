@@ -4,13 +4,15 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+enum { RUNG = 1, HELD = 2 };
+
 static void on_readable(uv_poll_t *handle, int status, int events) {
     (void)status, (void)events;
     sl_bell *bell = (sl_bell *)handle;
     eventfd_t rings;
     eventfd_read(bell->fd, &rings);
     /* After the read and before the work, so that a ring is either served now or writes again. */
-    atomic_exchange(&bell->ringing, false);
+    atomic_exchange(&bell->state, 0);
     bell->heard(bell);
 }
 
@@ -26,7 +28,13 @@ int sl_bell_open(sl_bell *bell, uv_loop_t *loop, void (*heard)(sl_bell *bell)) {
 }
 
 void sl_bell_ring(sl_bell *bell) {
-    if (!atomic_exchange(&bell->ringing, true)) eventfd_write(bell->fd, 1);
+    if (atomic_fetch_or(&bell->state, RUNG) == 0) eventfd_write(bell->fd, 1);
+}
+
+void sl_bell_hold(sl_bell *bell) { atomic_compare_exchange_strong(&bell->state, &(int){0}, HELD); }
+
+bool sl_bell_let_go(sl_bell *bell) {
+    return (atomic_load(&bell->state) & HELD) && (atomic_exchange(&bell->state, 0) & RUNG);
 }
 
 void sl_bell_close(sl_bell *bell, uv_close_cb closed) {

@@ -12,7 +12,7 @@
 typedef struct sl_bell {
     uv_poll_t handle; /* its data, and whether it keeps the loop alive, are the owner's */
     int fd;
-    atomic_bool ringing;
+    atomic_int state;
     void (*heard)(struct sl_bell *bell);
 } sl_bell;
 
@@ -22,4 +22,8 @@ int sl_bell_open(sl_bell *bell, uv_loop_t *loop, void (*heard)(sl_bell *bell));
  */
 void sl_bell_ring(sl_bell *bell);
 /* On the loop, once nobody rings any more. */
+/* On the loop. Between these two, rings cost no system call and are not heard; the second tells
+ * whether there was one. */
+void sl_bell_hold(sl_bell *bell);
+bool sl_bell_let_go(sl_bell *bell);
 void sl_bell_close(sl_bell *bell, uv_close_cb closed);

@@ -209,3 +209,7 @@ void sl_lane_feed(sl_lane *lane) {
     run_if_quick(first, sent, bytes);
     sl_pool_wake(lane->inbox->pool, first);
 }
+
+bool sl_lane_is_fed(const sl_lane *lane) {
+    return !lane->feeding.least && !lane->stirred && TAILQ_EMPTY(&lane->stalled);
+}

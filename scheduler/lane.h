@@ -53,3 +53,5 @@ void sl_lane_pause(sl_lane *lane, sl_stream *stream);
 void sl_lane_withdraw(sl_lane *lane, sl_flight *flight);
 /* Sends as many parts as have room, and sees that someone runs them. */
 void sl_lane_feed(sl_lane *lane);
+/* Whether that has nothing left to do. */
+bool sl_lane_is_fed(const sl_lane *lane);

@@ -2,6 +2,7 @@
 #include "scheduler/scheduler.h"
 
 #include <omp.h>
+#include <time.h>
 
 #include "engine/alloc.h"
 #include "engine/log.h"
@@ -9,6 +10,7 @@
 
 enum { DEFAULT_MAX_REQUESTS = 16384, DEFAULT_TEAM = 8, DEFAULT_MAX_STREAMS = 65536 };
 enum { RETIRE_EVERY_MS = 20 }; /* nobody tells us when they let go of a plan */
+enum { RESTS_PER_TIMEOUT = 100, MOST_REST_NS = 2000000 };
 static const int64_t default_stream_idle_ns = INT64_C(300000000000);
 
 struct sl_scheduler {
@@ -24,8 +26,11 @@ struct sl_scheduler {
     sl_job *backlog, **backlog_end; /* jobs that the pool had no room for */
     size_t open_jobs;
 
-    uv_prepare_t
-        feeder; /* once per turn of the loop, so that what arrived together runs together */
+    /* Lanes are fed before and after the loop polls, so that what arrived together runs together.
+     */
+    uv_prepare_t feeder;
+    uv_check_t late_feeder;
+    int64_t rested_ns; /* when the loop's last rest ended */
     uv_timer_t deadline_timer, drain_timer, retire_timer;
     int64_t next_deadline_ns;
     int open_handles;
@@ -111,9 +116,34 @@ static void on_deadline(uv_timer_t *timer) {
     sl_bell_ring(&self->inbox.bell);
 }
 
+/* What arrived in this turn and runs on the loop is answered in this turn too. */
+static void after_poll(uv_check_t *late_feeder) {
+    sl_scheduler *self = late_feeder->data;
+    sl_bell *bell = &self->inbox.bell;
+    sl_bell_hold(bell);
+    SL_EACH (lane, self->lineup.lanes) sl_lane_feed(*lane);
+    if (!sl_bell_let_go(bell)) return;
+    on_bell(bell);
+    SL_EACH (lane, self->lineup.lanes) {
+        if (!sl_lane_is_fed(*lane)) sl_bell_ring(bell);
+    }
+}
+
+/* Waking up for each request that is only refused would take the cores from those admitted. So
+ * after a refusal the loop lets messages gather, unless it has been busy for as long anyway. */
+static void rest_after_refusals(sl_scheduler *self) {
+    int64_t pause_ns = SL_MIN(self->admission.refused_timeout_ns / RESTS_PER_TIMEOUT, MOST_REST_NS);
+    if (pause_ns == 0) return;
+    self->admission.refused_timeout_ns = 0;
+    int64_t left_ns = self->rested_ns + pause_ns - sl_now_ns();
+    if (left_ns > 0) nanosleep(&(struct timespec){.tv_nsec = left_ns}, NULL);
+    self->rested_ns = sl_now_ns();
+}
+
 static void on_turn(uv_prepare_t *feeder) {
     sl_scheduler *self = feeder->data;
     SL_EACH (lane, self->lineup.lanes) sl_lane_feed(*lane);
+    rest_after_refusals(self);
     watch_deadline(self, sl_admission_due_ns(&self->admission));
 }
 
@@ -171,11 +201,14 @@ static sl_code open_handles(sl_scheduler *self, uv_loop_t *loop, sl_status *st) 
     if (error) return sl_fail(st, SL_IO, "cannot start the scheduler: %s", uv_strerror(error));
     uv_prepare_init(loop, &self->feeder);
     uv_prepare_start(&self->feeder, on_turn);
+    uv_check_init(loop, &self->late_feeder);
+    uv_check_start(&self->late_feeder, after_poll);
     uv_timer_init(loop, &self->deadline_timer);
     uv_timer_init(loop, &self->drain_timer);
     uv_timer_init(loop, &self->retire_timer);
     adopt_handle(self, &self->inbox.bell.handle);
     adopt_handle(self, &self->feeder);
+    adopt_handle(self, &self->late_feeder);
     adopt_handle(self, &self->deadline_timer);
     adopt_handle(self, &self->drain_timer);
     adopt_handle(self, &self->retire_timer);
@@ -313,6 +346,7 @@ void sl_scheduler_destroy(sl_scheduler *scheduler) {
     }
     sl_bell_close(&scheduler->inbox.bell, on_closed);
     uv_close((uv_handle_t *)&scheduler->feeder, on_closed);
+    uv_close((uv_handle_t *)&scheduler->late_feeder, on_closed);
     uv_close((uv_handle_t *)&scheduler->deadline_timer, on_closed);
     uv_close((uv_handle_t *)&scheduler->drain_timer, on_closed);
     uv_close((uv_handle_t *)&scheduler->retire_timer, on_closed);

@@ -12,6 +12,7 @@
 #include "engine/alloc.h"
 
 #define SECOND_NS INT64_C(1000000000)
+enum { SENDS_PER_TIMEOUT = 100, MOST_GATHER_NS = 2000000 };
 
 typedef struct {
     sl_bench_target *target;
@@ -85,6 +86,13 @@ static int64_t next_due_ns(const generator *g) {
     return g->start_ns + (int64_t)fmin(offset_ns, (double)(g->end_ns - g->start_ns));
 }
 
+/* Requests that fall due within a small part of their timeout go out together: a wake-up for each
+ * would take a share of the cores from a server beside it. The delay counts as latency. */
+static int64_t next_send_ns(const generator *g, int64_t now_ns) {
+    int64_t gather_ns = SL_MIN(g->load->timeout_ns / SENDS_PER_TIMEOUT, MOST_GATHER_NS);
+    return SL_MAX(next_due_ns(g), now_ns + gather_ns);
+}
+
 /* A request that is sent late has that much less time, but never 0, which would mean no limit. */
 static int64_t time_left_ns(const generator *g, int64_t due_ns, int64_t now_ns) {
     int64_t timeout_ns = g->load->timeout_ns;
@@ -113,7 +121,8 @@ static sl_code generate(generator *g, sl_status *st) {
     g->end_ns = g->measure_from_ns + load->measure_ns;
     for (int64_t now_ns; failure->code == SL_OK && (now_ns = sl_now_ns()) < g->end_ns;) {
         SL_TRY(send_due(g, now_ns, st));
-        wait_until(g, load->rate > 0 && g->open < load->max_open ? next_due_ns(g) : g->end_ns);
+        wait_until(g, load->rate > 0 && g->open < load->max_open ? next_send_ns(g, now_ns)
+                                                                 : g->end_ns);
     }
     double due = load->rate * (double)(g->end_ns - g->start_ns) / 1e9;
     g->report->unsent = SL_MAX((int64_t)fmin(due, 1e18) - g->sent, 0);
