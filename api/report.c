@@ -1,8 +1,9 @@
 #include "api/report.h"
 
 #include "api/report_tuning.h"
+#include "engine/alloc.h"
 #include "kernels/cpu.h"
-#include "scheduler/machine.h"
+#include "scheduler/placement.h"
 
 enum { TYPICAL_LENGTH = 32 };
 
@@ -76,27 +77,33 @@ static json_t *batch_json(const sl_plan *plan, const sl_stage *stage) {
                      (json_int_t)stage->device->arena_bytes(stage->built, typical_size, &typical));
 }
 
-static json_t *stage_json(const sl_plan *plan, const sl_stage *stage,
-                          const sl_placement *placement) {
+static json_t *numbers_json(const sl_cores *numbers) {
+    json_t *list = json_array();
+    for (int number = 0; number < SL_MAX_CORES; number++)
+        if (sl_cores_has(numbers, number)) list = sl_report_append(list, json_integer(number));
+    return list;
+}
+
+static json_t *stage_json(const sl_plan *plan, const sl_stage *stage, const sl_machine *machine,
+                          const sl_demand *demand, const sl_share *share) {
     static const char *const policies[] = {[SL_FULL_BLOCK] = "block",
                                            [SL_FULL_REJECT] = "reject",
                                            [SL_FULL_DROP_OLDEST] = "drop_oldest"};
-    json_t *cores = json_array(), *nodes = json_array();
-    for (int core = 0; core < SL_MAX_CORES; core++)
-        if (sl_cores_has(&placement->cores, core))
-            cores = sl_report_append(cores, json_integer(core));
+    const sl_cores cores = sl_share_cores(machine, demand, share);
+    json_t *nodes = json_array();
     SL_EACH (node, stage->span.nodes)
         nodes = sl_report_append(nodes, node_json(plan->graph, *node));
     static const char *const kinds[] = {
         [SL_STAGE_BATCHED] = "batched", [SL_STAGE_BY_PART] = "by_part", [SL_STAGE_SCAN] = "scan"};
     json_t *states = json_array();
     SL_EACH (state, stage->feedback) states = sl_report_append(states, sl_report_name(state->name));
-    return json_pack("{so ss so ss so si so s{sI ss} so}", "name", sl_report_name(stage->name),
-                     "kind", kinds[stage->kind], "states", states, "device", stage->device->name,
-                     "cores", cores, "replicas", placement->replicas, "batch",
-                     batch_json(plan, stage), "queue", "capacity",
-                     (json_int_t)stage->settings.capacity, "when_full",
-                     policies[stage->settings.when_full], "nodes", nodes);
+    return json_pack(
+        "{so ss so ss so ss sf so si so s{sI ss} so}", "name", sl_report_name(stage->name), "kind",
+        kinds[stage->kind], "states", states, "device", stage->device->name, "cores",
+        numbers_json(&cores), "placed", sl_placed_names[share->how], "share", share->due,
+        "numa_nodes", numbers_json(&share->nodes), "replicas", demand->replicas, "batch",
+        batch_json(plan, stage), "queue", "capacity", (json_int_t)stage->settings.capacity,
+        "when_full", policies[stage->settings.when_full], "nodes", nodes);
 }
 
 static json_t *near_misses_json(const sl_plan *plan) {
@@ -127,25 +134,44 @@ static json_t *memory_json(const sl_plan *plan, const sl_machine *machine) {
                      (json_int_t)sl_machine_queue_bytes(machine));
 }
 
+static sl_code place_stages(const sl_plan *plan, const sl_machine *machine, sl_demand demands[],
+                            sl_share out_shares[], sl_status *st) {
+    for (size_t i = 0; i < plan->stages.count; i++) {
+        sl_placement placement;
+        SL_TRY(sl_machine_place(machine, &plan->stages.items[i], &placement, st));
+        demands[i] = sl_demand_guess(plan, &plan->stages.items[i], placement.replicas);
+    }
+    return sl_place_stages(machine, demands, plan->stages.count, out_shares) ? SL_OK
+                                                                             : sl_no_memory(st);
+}
+
+static sl_code stages_json(const sl_plan *plan, const sl_machine *machine, json_t **out_stages,
+                           sl_status *st) {
+    sl_demand *demands = sl_calloc(plan->stages.count, sizeof *demands);
+    sl_share *shares = sl_calloc(plan->stages.count, sizeof *shares);
+    sl_code code =
+        demands && shares ? place_stages(plan, machine, demands, shares, st) : sl_no_memory(st);
+    *out_stages = code == SL_OK ? json_array() : NULL;
+    for (size_t i = 0; code == SL_OK && i < plan->stages.count; i++)
+        *out_stages = sl_report_append(*out_stages, stage_json(plan, &plan->stages.items[i],
+                                                               machine, &demands[i], &shares[i]));
+    sl_free(demands);
+    sl_free(shares);
+    return code;
+}
+
 static sl_code build(const sl_plan *plan, const sl_machine *machine, json_t **out_report,
                      sl_status *st) {
     const sl_graph *graph = plan->graph;
-    json_t *stages = json_array();
-    SL_EACH (stage, plan->stages) {
-        sl_placement placement;
-        if (sl_machine_place(machine, stage, &placement, st) != SL_OK) {
-            json_decref(stages);
-            return st->code;
-        }
-        stages = sl_report_append(stages, stage_json(plan, stage, &placement));
-    }
-    *out_report =
-        json_pack("{so so so ss si sb sI so so so}", "name", sl_report_name(graph->name), "inputs",
-                  terminals_json(graph, graph->inputs.items, graph->inputs.count), "outputs",
-                  terminals_json(graph, graph->outputs.items, graph->outputs.count), "kernels",
-                  sl_cpu_isa_name(), "workers", machine->workers, "pinned", machine->pinned,
-                  "part_rows", (json_int_t)plan->part_rows, "stages", stages, "near_misses",
-                  near_misses_json(plan), "memory", memory_json(plan, machine));
+    json_t *stages;
+    SL_TRY(stages_json(plan, machine, &stages, st));
+    *out_report = json_pack(
+        "{so so so ss si sb si sI so so so}", "name", sl_report_name(graph->name), "inputs",
+        terminals_json(graph, graph->inputs.items, graph->inputs.count), "outputs",
+        terminals_json(graph, graph->outputs.items, graph->outputs.count), "kernels",
+        sl_cpu_isa_name(), "workers", machine->workers, "pinned", machine->pinned, "numa_nodes",
+        machine->numa_nodes, "part_rows", (json_int_t)plan->part_rows, "stages", stages,
+        "near_misses", near_misses_json(plan), "memory", memory_json(plan, machine));
     if (*out_report && sl_report_add_fusions(*out_report, plan) &&
         sl_report_add_tuning(*out_report, plan))
         return SL_OK;

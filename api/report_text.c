@@ -115,16 +115,34 @@ static void write_batching(const json_t *stage, FILE *out) {
                 reason.text);
 }
 
-static void write_stage(const json_t *stage, FILE *out) {
-    const json_t *queue = json_object_get(stage, "queue"), *nodes = json_object_get(stage, "nodes");
-    const json_t *list = json_object_get(stage, "cores");
-    sl_cores cores = {0};
+static sl_text numbers_field(const json_t *object, const char *key) {
+    const json_t *list = json_object_get(object, key);
+    sl_cores numbers = {0};
     for (size_t i = 0; i < json_array_size(list); i++)
-        sl_cores_add(&cores, (int)json_integer_value(json_array_get(list, i)));
+        sl_cores_add(&numbers, (int)json_integer_value(json_array_get(list, i)));
+    return sl_cores_text(&numbers);
+}
+
+static void write_placement(const json_t *stage, bool numa, FILE *out) {
+    const char *placed = sl_report_text(stage, "placed");
+    if (strcmp(placed, "named") == 0)
+        fprintf(out, "  keeps to its group's cores");
+    else
+        fprintf(out, "  until its load is measured, a share of %.2f cores%s",
+                json_real_value(json_object_get(stage, "share")),
+                strcmp(placed, "anywhere") == 0 ? ", so it runs on any" : "");
+    if (numa && json_array_size(json_object_get(stage, "numa_nodes")))
+        fprintf(out, "; weights on NUMA node %s", numbers_field(stage, "numa_nodes").text);
+    fprintf(out, "\n");
+}
+
+static void write_stage(const json_t *stage, bool numa, FILE *out) {
+    const json_t *queue = json_object_get(stage, "queue"), *nodes = json_object_get(stage, "nodes");
     fprintf(out, "\nstage %s: %s, cores %s, replicas %lld, queue %lld (%s when full)\n",
-            field(stage, "name").text, field(stage, "device").text, sl_cores_text(&cores).text,
-            sl_report_number(stage, "replicas"), sl_report_number(queue, "capacity"),
-            field(queue, "when_full").text);
+            field(stage, "name").text, field(stage, "device").text,
+            numbers_field(stage, "cores").text, sl_report_number(stage, "replicas"),
+            sl_report_number(queue, "capacity"), field(queue, "when_full").text);
+    write_placement(stage, numa, out);
     write_batching(stage, out);
     for (size_t i = 0; i < json_array_size(nodes); i++) write_node(json_array_get(nodes, i), out);
 }
@@ -137,7 +155,7 @@ void sl_report_write_text(const json_t *report, FILE *out) {
     write_terminals(json_object_get(report, "inputs"), "input", out);
     write_terminals(json_object_get(report, "outputs"), "output", out);
     for (size_t i = 0; i < json_array_size(stages); i++)
-        write_stage(json_array_get(stages, i), out);
+        write_stage(json_array_get(stages, i), sl_report_number(report, "numa_nodes") > 1, out);
     write_fusions(json_object_get(report, "fusions"), out);
     if (json_array_size(misses)) fprintf(out, "\nnot fused:\n");
     for (size_t i = 0; i < json_array_size(misses); i++) {

@@ -14,6 +14,8 @@ typedef struct sl_buffer {
     void (*destroy)(struct sl_buffer *self); /* called by the last release */
 } sl_buffer;
 
+typedef void sl_buffer_visitor(void *context, const sl_buffer *buffer);
+
 /* Uninitialised host memory aligned to SL_ALIGNMENT, on huge pages if it is large; or NULL. */
 sl_buffer *sl_buffer_create(size_t bytes);
 /* From now on, keeps large buffers that are released for reuse, up to this many bytes in all. The

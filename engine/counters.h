@@ -1,7 +1,7 @@
 /* What a pipeline has done. At all times accepted = answered + failed + dropped + in_flight. */
 #pragma once
 
-#include <stdint.h>
+#include "engine/units.h"
 
 typedef struct {
     uint64_t accepted, answered;
@@ -16,3 +16,13 @@ typedef struct {
     uint64_t reloads;   /* that succeeded */
     uint64_t old_plans; /* that those replaced, and that are still in use */
 } sl_counters;
+
+/* How busy a stage is, and where it runs. */
+typedef struct {
+    double load;         /* the cores that it has lately kept busy */
+    int64_t busy_ns;     /* summed over cores, since its plan was loaded */
+    const char *placed;  /* how its cores were chosen */
+    double share;        /* the cores that it is due */
+    sl_cores cores;      /* that serve it before they help others */
+    sl_cores numa_nodes; /* that its weights were moved to */
+} sl_stage_load;

@@ -22,6 +22,8 @@ typedef struct sl_device {
      * of constants that it alone reads. */
     sl_code (*build)(sl_graph *graph, const sl_span *span, void **out_built, sl_status *st);
     void (*destroy)(void *built);
+    /* Optional. Shows the host memory that its runs only read, perhaps some of it twice. */
+    void (*each_weight)(const void *built, sl_buffer_visitor *visit, void *context);
     /* Working memory of one replica when the symbols have these values. */
     int64_t (*arena_bytes)(const void *built, sl_symbol_lookup *lookup, void *context);
 

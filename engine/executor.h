@@ -25,6 +25,8 @@ sl_code sl_program_create(const sl_graph *graph, const sl_span *span, sl_program
 sl_code sl_program_create_consuming(sl_graph *graph, const sl_span *span, sl_program **out_program,
                                     sl_status *st);
 void sl_program_destroy(sl_program *program);
+/* Shows the constants that it reads, packed or not. */
+void sl_program_each_weight(const sl_program *program, sl_buffer_visitor *visit, void *context);
 /* The arena's size when the symbols have these values. Unknown sizes count as 0. */
 int64_t sl_program_arena_bytes(const sl_program *program, sl_symbol_lookup *lookup, void *context);
 

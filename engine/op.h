@@ -147,6 +147,8 @@ typedef struct sl_op {
      * failure. */
     sl_code (*prepare)(sl_call *call);
     void (*destroy)(void *state);
+    /* Optional. Shows the large buffers of that state, so that they can be kept near its cores. */
+    void (*each_weight)(const void *state, sl_buffer_visitor *visit, void *context);
     /* Optional. Sets each output's data and strides to a view of input 0, or returns false. Where
      * there is no view, or its readers cannot take it, the executor calls run instead. */
     bool (*view)(sl_call *call);

@@ -51,6 +51,8 @@ typedef struct {
     sl_dim total;           /* the symbol for the tokens of a packed batch, or 0 */
     bool light;             /* its work only moves or counts, and never repays a team */
 
+    double guessed_ns; /* for one row of a request; good only to compare stages */
+
     sl_stage_kind kind;
     int space;                      /* of the rows that it takes */
     SL_ARRAY(sl_feedback) feedback; /* of a scan */

@@ -238,6 +238,17 @@ void sl_program_destroy(sl_program *program) {
     sl_free(program);
 }
 
+void sl_program_each_weight(const sl_program *program, sl_buffer_visitor *visit, void *context) {
+    SL_EACH (reg, program->registers) {
+        if (reg->value->tensor.buffer) visit(context, reg->value->tensor.buffer);
+    }
+    for (size_t s = 0; s < program->span->nodes.count; s++) {
+        const sl_step *step = &program->steps[s];
+        if (step->state && step->node->op->each_weight)
+            step->node->op->each_weight(step->state, visit, context);
+    }
+}
+
 int64_t sl_program_arena_bytes(const sl_program *program, sl_symbol_lookup *lookup, void *context) {
     int64_t total = 0, *sizes = sl_calloc((size_t)program->slot_count, sizeof *sizes);
     if (!sizes) return 0;

@@ -30,6 +30,7 @@ struct sl_service {
     sl_plan *(*old_plan)(sl_service *service, const sl_client *client, sl_string name,
                          sl_string key);
     sl_counters (*counters)(sl_service *service, size_t index);
+    sl_stage_load (*stage_load)(sl_service *service, size_t index, size_t stage); /* of that plan */
     /* Takes the request and answers it once; not from a uv_prepare_t callback, after which the loop
      * may sleep. Past the admission limits it waits, or, if it has a
      * timeout, is answered SL_OVERLOADED; a transport bounds how many of its requests are open. */

@@ -16,6 +16,9 @@ static inline bool sl_cores_has(const sl_cores *cores, int core) {
 static inline void sl_cores_add(sl_cores *cores, int core) {
     cores->bits[core / 64] |= UINT64_C(1) << (core % 64);
 }
+static inline void sl_cores_remove(sl_cores *cores, int core) {
+    cores->bits[core / 64] &= ~(UINT64_C(1) << (core % 64));
+}
 int sl_cores_count(const sl_cores *cores);
 
 sl_code sl_parse_cores(const char *text, sl_cores *out_cores, sl_status *st); /* 0-3,8 */

@@ -15,7 +15,7 @@ enum {
 
 /* Other batches aim at this much work, by a rough guess: nobody waits long behind one, and cutting
  * a request costs little beside it. */
-static const double batch_ns = 50e6, byte_ns = 0.1, multiply_add_ns = 0.02;
+static const double batch_ns = 50e6, byte_ns = 0.1, multiply_add_ns = 0.02, least_row_ns = 1;
 /* A rate limit lets rows pass in steps no finer than this. */
 static const double pace_step_ns = 10e6;
 
@@ -40,10 +40,15 @@ static double row_ns(sl_graph *graph, const sl_stage *stage, const sl_node *node
     return bytes * byte_ns + bytes / sizeof(float) * (double)depth * multiply_add_ns;
 }
 
+static double stage_row_ns(sl_graph *graph, const sl_stage *stage) {
+    double ns = 0;
+    SL_EACH (node, stage->span.nodes) ns += row_ns(graph, stage, *node);
+    return ns;
+}
+
 static int64_t default_rows(sl_graph *graph, const sl_stage *stage) {
     if ((stage->light && stage->kind != SL_STAGE_BY_PART) || stage->ragged_input >= 0) return TEXTS;
-    double ns = batch_ns / MOST_ROWS;
-    SL_EACH (node, stage->span.nodes) ns += row_ns(graph, stage, *node);
+    double ns = batch_ns / MOST_ROWS + stage_row_ns(graph, stage);
     int64_t rows = FEWEST_ROWS;
     while (rows < MOST_ROWS && (double)rows * ns < batch_ns) rows *= 2;
     return rows;
@@ -69,6 +74,8 @@ void sl_choose_batch_limits(sl_plan *plan) {
     SL_EACH (stage, plan->stages) {
         sl_group *settings = &stage->settings;
         if (!settings->max_rows) settings->max_rows = default_rows(plan->graph, stage);
+        stage->guessed_ns = (least_row_ns + stage_row_ns(plan->graph, stage)) /
+                            (double)plan->graph->spaces.items[stage->space].request_rows;
         if (!settings->max_tokens) settings->max_tokens = TOKENS;
         if (!settings->capacity) settings->capacity = PARTS;
         plan->part_rows = SL_MIN(plan->part_rows, part_rows(plan->graph, stage));

@@ -43,14 +43,19 @@ sl_code sl_lane_init(sl_lane *lane, sl_plan *plan, const sl_machine *machine, sl
         station->ordered = i < plan->ordered_stages;
         station->reports = !station->next && plan->stream_parts;
         SL_TRY(sl_machine_place(machine, station->stage, &station->placement, st));
+        station->duty =
+            sl_duty_create(machine->workers, plan, station->stage, station->placement.replicas);
+        if (!station->duty) return sl_no_memory(st);
         SL_TRY(sl_station_init(station, st));
     }
     return SL_OK;
 }
 
 void sl_lane_deinit(sl_lane *lane) {
-    for (size_t i = 0; lane->stations && i < lane->plan->stages.count; i++)
+    for (size_t i = 0; lane->stations && i < lane->plan->stages.count; i++) {
         sl_station_deinit(&lane->stations[i]);
+        sl_free(lane->stations[i].duty);
+    }
     sl_free(lane->stations);
     sl_plan_release(lane->plan);
 }

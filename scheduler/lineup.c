@@ -17,23 +17,27 @@ void sl_lineup_deinit(sl_lineup *lineup) {
     sl_lanes_destroy(&lineup->lanes);
     sl_lanes_destroy(&lineup->leaving);
     sl_free(lineup->past);
-    lineup->past = NULL;
-    lineup->pipelines = 0;
+    sl_free(lineup->stations.items);
+    *lineup = (sl_lineup){0};
 }
 
 static const char *name_of(const sl_lane *lane) { return lane->plan->graph->name; }
 
 /* Takes `lanes` if it succeeds. */
 static sl_code adopt(sl_lineup *lineup, sl_lanes lanes, sl_status *st) {
-    SL_ARRAY(sl_station *) stations = {0};
+    sl_stations stations = {0};
     bool listed = true;
     SL_EACH (lane, lanes) {
         for (sl_station *station = (*lane)->stations; station; station = station->next)
             listed = listed && sl_array_push(&stations, station);
     }
-    listed = listed && sl_pool_set_stations(lineup->inbox->pool, stations.items, stations.count);
-    sl_free(stations.items);
-    if (!listed) return sl_no_memory(st);
+    if (!listed || !sl_balancer_place(lineup->balancer, &stations) ||
+        !sl_pool_set_stations(lineup->inbox->pool, stations.items, stations.count)) {
+        sl_free(stations.items);
+        return sl_no_memory(st);
+    }
+    sl_free(lineup->stations.items);
+    lineup->stations = stations;
     sl_free(lineup->lanes.items);
     lineup->lanes = lanes;
     return SL_OK;

@@ -3,19 +3,22 @@
 #pragma once
 
 #include "scheduler/admission.h"
+#include "scheduler/balance.h"
 
 typedef SL_ARRAY(sl_lane *) sl_lanes;
 
 typedef struct {
     const sl_machine *machine;
     sl_inbox *inbox;
+    sl_balancer *balancer;
     size_t pipelines;
-    sl_lanes lanes;    /* the pipelines' current ones in order, then the old ones */
-    sl_lanes leaving;  /* finished, but a worker may still look at their stations */
-    sl_counters *past; /* for each pipeline, of its lanes that have finished */
+    sl_lanes lanes;       /* the pipelines' current ones in order, then the old ones */
+    sl_stations stations; /* of those */
+    sl_lanes leaving;     /* finished, but a worker may still look at their stations */
+    sl_counters *past;    /* for each pipeline, of its lanes that have finished */
 } sl_lineup;
 
-/* The caller has set machine, inbox and pipelines, and zeroed the rest. Gives each plan a lane, and
+/* The caller has set the first four fields, and zeroed the rest. Gives each plan a lane, and
  * the pool their stations. Any earlier lanes become old, and their streams are due to be reset at
  * due_ns. A failure changes nothing. */
 sl_code sl_lineup_switch(sl_lineup *lineup, sl_plan *const plans[], int64_t due_ns, sl_status *st);

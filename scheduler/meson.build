@@ -1,15 +1,18 @@
 libraries += dependency('hwloc')
 sources += files(
   'admission.c',
+  'balance.c',
   'batching.c',
   'bell.c',
   'cgroup.c',
+  'crews.c',
   'flight.c',
   'heap.c',
   'lane.c',
   'lineup.c',
   'machine.c',
   'order.c',
+  'placement.c',
   'pool.c',
   'pressure.c',
   'recovery.c',

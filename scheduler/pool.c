@@ -35,11 +35,13 @@ typedef struct {
     sem_t alarm;
     sl_pool *pool;
     int index;
-    int crew; /* its size, for its leader; else 1 */
-    bool team_pinned;
+    atomic_int crew; /* its size, for its leader; else 1 */
+    atomic_bool takes_jobs;
+    int pinned_team;  /* the size of the team that it last pinned */
+    int64_t clock_ns; /* when its last batch ended, if it has done nothing else since; or 0 */
     const roster *roster;
-    _Atomic uint64_t version; /* that roster's, for the loop */
-    size_t cursor;            /* the station that it looks at first */
+    _Atomic uint64_t version;          /* that roster's, for the loop */
+    size_t cursors[SL_ROLE_FIRST + 1]; /* in each role, the station that it looks at first */
     pthread_t thread;
     char gap[SL_ALIGNMENT];
 } worker;
@@ -54,8 +56,16 @@ struct sl_pool {
     worker workers[];
 };
 
+static sl_role role_of(int index, const sl_station *station) {
+    return atomic_load(&station->duty->seats[index].role);
+}
+
 static bool serves(int index, const sl_station *station) {
-    return !station || sl_cores_has(&station->placement.workers, index);
+    return role_of(index, station) != SL_ROLE_NONE;
+}
+
+static bool sees_job(const worker *self) {
+    return atomic_load(&self->pool->job_count) > 0 && atomic_load(&self->takes_jobs);
 }
 
 static bool change_idle(worker *w, worker_state to, worker_state *out_from) {
@@ -72,12 +82,16 @@ static bool rouse(worker *w) {
     return true;
 }
 
-/* Leaders first, so that as many batches as possible can have a team. NULL stands for a job. */
 static void wake_for(sl_pool *pool, const sl_station *station) {
-    int team = pool->settings.team;
-    for (int place = 0; place < team; place++)
-        for (int i = place; i < pool->count; i += team)
-            if (serves(i, station) && rouse(&pool->workers[i])) return;
+    for (int place = 0; place < pool->count; place++) {
+        int index = atomic_load(&station->duty->seats[place].call);
+        if (serves(index, station) && rouse(&pool->workers[index])) return;
+    }
+}
+
+static void wake_for_job(sl_pool *pool) {
+    for (worker *w = pool->workers; w < pool->workers + pool->count; w++)
+        if (atomic_load(&w->takes_jobs) && rouse(w)) return;
 }
 
 void sl_pool_wake(sl_pool *pool, sl_station *station) {
@@ -87,15 +101,15 @@ void sl_pool_wake(sl_pool *pool, sl_station *station) {
 bool sl_pool_offer(sl_pool *pool, sl_job *job) {
     if (!sl_ring_push(pool->jobs, (void *[]){job}, 1)) return false;
     atomic_fetch_add(&pool->job_count, 1);
-    wake_for(pool, NULL);
+    wake_for_job(pool);
     return true;
 }
 
 /* Finds others for the work that this worker will not do next; true if there was any. */
 static bool delegate(const worker *self, bool busy) {
     sl_pool *pool = self->pool;
-    bool any = busy && atomic_load(&pool->job_count) > 0;
-    if (any) wake_for(pool, NULL);
+    bool any = sees_job(self);
+    if (atomic_load(&pool->job_count) > 0 && (busy || !any)) wake_for_job(pool);
     for (size_t i = 0; i < self->roster->count; i++) {
         sl_station *station = self->roster->stations[i];
         if ((!busy && serves(self->index, station)) || !sl_station_ready(station)) continue;
@@ -117,7 +131,8 @@ static void pin_member(void *context, int64_t first, int64_t end, int thread) {
 
 /* The number of threads that it now has. */
 static int borrow(worker *leader, const sl_station *station) {
-    for (int i = 1; i < leader->crew; i++) {
+    const int crew = atomic_load(&leader->crew);
+    for (int i = 1; i < crew; i++) {
         worker_state from;
         if (serves(leader->index + i, station) && change_idle(&leader[i], BORROWED, &from))
             continue;
@@ -126,44 +141,54 @@ static int borrow(worker *leader, const sl_station *station) {
         return 1;
     }
     /* A team's threads start out on their creator's core. */
-    if (leader->crew > 1 && !leader->team_pinned)
-        sl_parallel_each(leader->crew, pin_member, leader);
-    leader->team_pinned = true;
-    return leader->crew;
+    if (crew > 1 && leader->pinned_team != crew) sl_parallel_each(crew, pin_member, leader);
+    leader->pinned_team = crew;
+    return crew;
 }
 
-static bool serve(worker *self, sl_station *station) {
-    if (!serves(self->index, station) || !sl_station_ready(station)) return false;
+/* One batch begins when the last one ended, so that each costs one look at the clock. */
+static void run_metered(worker *self, sl_replica *replica, int threads) {
+    sl_meter *meter = &replica->station->duty->meters[self->index];
+    int64_t start_ns = self->clock_ns ? self->clock_ns : sl_now_ns();
+    int64_t total_ns = sl_meter_start(meter, start_ns);
+    sl_replica_run(replica, threads);
+    self->clock_ns = sl_now_ns();
+    sl_meter_stop(meter, total_ns + (self->clock_ns - start_ns) * threads);
+}
+
+static bool serve(worker *self, sl_station *station, sl_role role) {
+    if (role_of(self->index, station) != role || !sl_station_ready(station)) return false;
     sl_replica *replica = sl_station_take(station, self->index);
     if (!replica) return false;
     bool alone = !delegate(self, true);
     int threads = alone && !station->stage->light ? borrow(self, station) : 1;
-    sl_replica_run(replica, threads);
+    run_metered(self, replica, threads);
     give_back(self, threads);
     return true;
 }
 
 /* Downstream first, which keeps queues short. A light stage goes before that, so that the stage
  * after it has the most to choose its batches from. */
-static bool serve_pipeline(worker *self, sl_station *const stations[], size_t count) {
+static bool serve_pipeline(worker *self, sl_station *const stations[], size_t count, sl_role role) {
     bool served = false;
     for (size_t i = 0; i + 1 < count; i++)
-        if (stations[i]->stage->light) served |= serve(self, stations[i]);
+        if (stations[i]->stage->light) served |= serve(self, stations[i], role);
     for (size_t i = count; i-- > 0;)
-        if (serve(self, stations[i])) return true;
+        if (serve(self, stations[i], role)) return true;
     return served;
 }
 
 /* Pipelines take turns. */
-static bool serve_any(worker *self) {
+static bool serve_any(worker *self, sl_role role) {
+    size_t *cursor = &self->cursors[role];
     const roster *all = self->roster;
     for (size_t seen = 0; seen < all->count;) {
-        sl_station *const *first = all->stations + self->cursor;
+        sl_station *const *first = all->stations + *cursor;
         size_t count = 1;
         while (first[count - 1]->next) count++;
-        self->cursor = (self->cursor + count) % all->count;
+        *cursor = (*cursor + count) % all->count;
         seen += count;
-        if (serve_pipeline(self, first, count)) return true;
+        if (serve_pipeline(self, first, count, role)) return true;
     }
     return false;
 }
@@ -171,7 +196,8 @@ static bool serve_any(worker *self) {
 static bool do_job(worker *self) {
     sl_pool *pool = self->pool;
     void *item;
-    if (!sl_ring_pop(pool->jobs, &item, 1)) return false;
+    if (!sees_job(self) || !sl_ring_pop(pool->jobs, &item, 1)) return false;
+    self->clock_ns = 0;
     atomic_fetch_sub(&pool->job_count, 1);
     delegate(self, true);
     sl_job *job = item;
@@ -183,7 +209,7 @@ static bool do_job(worker *self) {
 /* When the worker next has something to do: 0 for now, INT64_MAX for when it is woken. */
 static int64_t due_ns(const worker *self) {
     sl_pool *pool = self->pool;
-    if (atomic_load(&pool->stopping) || atomic_load(&pool->job_count) > 0 ||
+    if (atomic_load(&pool->stopping) || sees_job(self) ||
         atomic_load(&pool->roster) != self->roster)
         return 0;
     int64_t due = INT64_MAX;
@@ -223,7 +249,7 @@ static void follow_roster(worker *self) {
     const roster *newest = atomic_load(&self->pool->roster);
     if (newest == self->roster) return;
     self->roster = newest;
-    self->cursor = 0;
+    memset(self->cursors, 0, sizeof self->cursors);
     atomic_store(&self->version, newest->version);
 }
 
@@ -234,8 +260,9 @@ static void *work(void *context) {
     while (!atomic_load(&self->pool->stopping)) {
         follow_roster(self);
         bool worked = do_job(self);
-        worked |= serve_any(self);
+        worked |= serve_any(self, SL_ROLE_FIRST) || serve_any(self, SL_ROLE_HELPS);
         if (worked) continue;
+        self->clock_ns = 0;
         delegate(self, false);
         idle(self);
     }
@@ -251,6 +278,16 @@ bool sl_pool_set_stations(sl_pool *pool, sl_station *const stations[], size_t co
     for (size_t i = 0; i < count; i++) next->stations[i] = stations[i];
     atomic_store(&pool->roster, next);
     return true;
+}
+
+void sl_pool_organise(sl_pool *pool, const int leaders[], const sl_cores *for_jobs) {
+    for (int i = 0; i < pool->count; i++) {
+        int crew = 1;
+        while (i + crew < pool->count && leaders[i + crew] == i) crew++;
+        atomic_store(&pool->workers[i].crew, crew);
+        atomic_store(&pool->workers[i].takes_jobs, sl_cores_has(for_jobs, i));
+    }
+    if (atomic_load(&pool->job_count) > 0) wake_for_job(pool);
 }
 
 static void free_rosters(roster *newest) {
@@ -303,7 +340,7 @@ sl_code sl_pool_create(const sl_pool_settings *settings, sl_pool **out_pool, sl_
         worker *w = &pool->workers[i];
         w->pool = pool;
         w->index = i;
-        w->crew = i % settings->team ? 1 : SL_MIN(settings->team, count - i);
+        atomic_init(&w->crew, 1);
         sem_init(&w->alarm, 0, 0);
     }
     pool->jobs = sl_ring_create(WAITING_JOBS);

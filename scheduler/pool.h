@@ -8,7 +8,6 @@ typedef struct sl_pool sl_pool;
 
 typedef struct {
     const sl_machine *machine;
-    int team;                                     /* threads for a lone batch */
     void (*job_done)(void *context, sl_job *job); /* on the worker */
     void *context;
 } sl_pool_settings;
@@ -23,6 +22,9 @@ void sl_pool_destroy(sl_pool *pool);
 bool sl_pool_set_stations(sl_pool *pool, sl_station *const stations[], size_t count);
 /* On the loop. True once none does any more; ask again until then. */
 bool sl_pool_settled(sl_pool *pool);
+
+/* On the loop. Sets each worker's crew, by its leader, and which workers take jobs. */
+void sl_pool_organise(sl_pool *pool, const int leaders[], const sl_cores *for_jobs);
 
 /* Any thread may call these. */
 void sl_pool_wake(sl_pool *pool, sl_station *station); /* a worker for it, if it is ready */

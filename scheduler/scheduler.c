@@ -9,6 +9,7 @@
 #include "scheduler/lineup.h"
 
 enum { DEFAULT_MAX_REQUESTS = 16384, DEFAULT_TEAM = 8, DEFAULT_MAX_STREAMS = 65536 };
+enum { BALANCE_EVERY_MS = 250 };
 enum { RETIRE_EVERY_MS = 20 }; /* nobody tells us when they let go of a plan */
 enum { RESTS_PER_TIMEOUT = 100, MOST_REST_NS = 2000000 };
 static const int64_t default_stream_idle_ns = INT64_C(300000000000);
@@ -18,6 +19,8 @@ struct sl_scheduler {
     sl_machine machine;
     sl_admission admission;
     sl_inbox inbox;
+    sl_balancer balancer;
+    bool balancing; /* its timer runs */
     sl_lineup lineup;
     sl_job disposal;
     sl_lanes disposing; /* that job's */
@@ -31,7 +34,7 @@ struct sl_scheduler {
     uv_prepare_t feeder;
     uv_check_t late_feeder;
     int64_t rested_ns; /* when the loop's last rest ended */
-    uv_timer_t deadline_timer, drain_timer, retire_timer;
+    uv_timer_t deadline_timer, drain_timer, retire_timer, balance_timer;
     int64_t next_deadline_ns;
     int open_handles;
 
@@ -140,11 +143,27 @@ static void rest_after_refusals(sl_scheduler *self) {
     self->rested_ns = sl_now_ns();
 }
 
+static void on_balance(uv_timer_t *timer) {
+    sl_scheduler *self = timer->data;
+    self->balancing = sl_balancer_tick(&self->balancer, &self->lineup.stations, sl_now_ns());
+    if (!self->balancing) uv_timer_stop(timer);
+}
+
+/* Requests that ran on the loop have landed already, and need no timer. */
+static void watch_loads(sl_scheduler *self) {
+    if (self->balancing || TAILQ_EMPTY(&self->admission.open) || atomic_load(&self->inbox.landed))
+        return;
+    self->balancing = true;
+    sl_balancer_resume(&self->balancer, &self->lineup.stations, sl_now_ns());
+    uv_timer_start(&self->balance_timer, on_balance, BALANCE_EVERY_MS, BALANCE_EVERY_MS);
+}
+
 static void on_turn(uv_prepare_t *feeder) {
     sl_scheduler *self = feeder->data;
     SL_EACH (lane, self->lineup.lanes) sl_lane_feed(*lane);
     rest_after_refusals(self);
     watch_deadline(self, sl_admission_due_ns(&self->admission));
+    watch_loads(self);
 }
 
 static sl_plan *plan_at(sl_service *service, size_t index) {
@@ -161,6 +180,11 @@ static sl_plan *old_plan(sl_service *service, const sl_client *client, sl_string
 
 static sl_counters counters_at(sl_service *service, size_t index) {
     return sl_lineup_counters(&owner_of(service)->lineup, index);
+}
+
+static sl_stage_load stage_load(sl_service *service, size_t index, size_t stage) {
+    const sl_scheduler *self = owner_of(service);
+    return sl_balancer_describe(&self->balancer, &self->lineup.lanes.items[index]->stations[stage]);
 }
 
 static void submit(sl_service *service, sl_request *request) {
@@ -206,12 +230,14 @@ static sl_code open_handles(sl_scheduler *self, uv_loop_t *loop, sl_status *st) 
     uv_timer_init(loop, &self->deadline_timer);
     uv_timer_init(loop, &self->drain_timer);
     uv_timer_init(loop, &self->retire_timer);
+    uv_timer_init(loop, &self->balance_timer);
     adopt_handle(self, &self->inbox.bell.handle);
     adopt_handle(self, &self->feeder);
     adopt_handle(self, &self->late_feeder);
     adopt_handle(self, &self->deadline_timer);
     adopt_handle(self, &self->drain_timer);
     adopt_handle(self, &self->retire_timer);
+    adopt_handle(self, &self->balance_timer);
     return SL_OK;
 }
 
@@ -234,12 +260,12 @@ static sl_code start(sl_scheduler *self, const sl_scheduler_settings *settings,
     set_limits(&self->admission, settings, &self->machine);
     SL_TRY(open_handles(self, self->service.loop, st));
     int64_t team = SL_MIN(or_default(settings->max_team, DEFAULT_TEAM), omp_get_thread_limit());
-    sl_pool_settings pool = {.machine = &self->machine,
-                             .team = (int)SL_MIN(team, self->machine.workers),
-                             .job_done = job_done,
-                             .context = &self->inbox};
+    sl_pool_settings pool = {
+        .machine = &self->machine, .job_done = job_done, .context = &self->inbox};
     SL_TRY(sl_pool_create(&pool, &self->inbox.pool, st));
-    self->lineup = (sl_lineup){&self->machine, &self->inbox, count};
+    self->balancer = (sl_balancer){&self->machine, &self->service, self->inbox.pool,
+                                   (int)SL_MIN(team, self->machine.workers)};
+    self->lineup = (sl_lineup){&self->machine, &self->inbox, &self->balancer, count};
     return sl_lineup_switch(&self->lineup, plans, 0, st);
 }
 
@@ -252,6 +278,7 @@ sl_code sl_scheduler_create(uv_loop_t *loop, const sl_scheduler_settings *settin
                                  .plan = plan_at,
                                  .old_plan = old_plan,
                                  .counters = counters_at,
+                                 .stage_load = stage_load,
                                  .submit = submit,
                                  .abandon = abandon,
                                  .forget = forget,
@@ -350,4 +377,5 @@ void sl_scheduler_destroy(sl_scheduler *scheduler) {
     uv_close((uv_handle_t *)&scheduler->deadline_timer, on_closed);
     uv_close((uv_handle_t *)&scheduler->drain_timer, on_closed);
     uv_close((uv_handle_t *)&scheduler->retire_timer, on_closed);
+    uv_close((uv_handle_t *)&scheduler->balance_timer, on_closed);
 }

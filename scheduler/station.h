@@ -4,7 +4,7 @@
 
 #include "engine/ring.h"
 #include "scheduler/batching.h"
-#include "scheduler/machine.h"
+#include "scheduler/duty.h"
 #include "scheduler/replica.h"
 
 /* What the stations of one pipeline share with its lane. */
@@ -21,6 +21,7 @@ typedef struct sl_course {
 struct sl_station {
     const sl_stage *stage;
     sl_placement placement;
+    sl_duty *duty;
     sl_course *course;
     sl_station *next; /* NULL for the last */
     size_t index;

@@ -12,6 +12,10 @@ static sl_code build(sl_graph *graph, const sl_span *span, void **out_built, sl_
 
 static void destroy(void *built) { sl_program_destroy(built); }
 
+static void each_weight(const void *built, sl_buffer_visitor *visit, void *context) {
+    sl_program_each_weight(built, visit, context);
+}
+
 static int64_t arena_bytes(const void *built, sl_symbol_lookup *lookup, void *context) {
     return sl_program_arena_bytes(built, lookup, context);
 }
@@ -34,6 +38,7 @@ const sl_device sl_device_cpu = {
     .supports = supports,
     .build = build,
     .destroy = destroy,
+    .each_weight = each_weight,
     .arena_bytes = arena_bytes,
     .replica_create = replica_create,
     .replica_destroy = replica_destroy,

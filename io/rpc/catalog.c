@@ -3,12 +3,12 @@
 #include "io/rpc/encode.h"
 #include "io/rpc/object.h"
 
-void sl_pack_pipelines(msgpack_packer *packer, sl_service *service,
+void sl_pack_pipelines(msgpack_packer *packer, const char *key, sl_service *service,
                        void (*pack_one)(msgpack_packer *packer, sl_service *service,
                                         size_t index)) {
     size_t count = 0;
     while (service->plan(service, count)) count++;
-    sl_pack_text(packer, "pipelines");
+    sl_pack_text(packer, key);
     msgpack_pack_map(packer, count);
     for (size_t i = 0; i < count; i++) {
         sl_pack_text(packer, service->plan(service, i)->graph->name);
@@ -64,7 +64,7 @@ void sl_catalog_pack(msgpack_packer *packer, sl_service *service) {
     msgpack_pack_map(packer, 2);
     sl_pack_text(packer, "version");
     sl_pack_text(packer, SL_VERSION);
-    sl_pack_pipelines(packer, service, pack_pipeline);
+    sl_pack_pipelines(packer, "pipelines", service, pack_pipeline);
 }
 
 static sl_code refuse_catalog(sl_status *st) {

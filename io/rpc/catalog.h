@@ -6,8 +6,8 @@
 #include "engine/service.h"
 #include "io/rpc/client.h"
 
-/* Packs "pipelines" and a map from each one's name to what `pack_one` packs for it. */
-void sl_pack_pipelines(msgpack_packer *packer, sl_service *service,
+/* Packs `key` and a map from each pipeline's name to what `pack_one` packs for it. */
+void sl_pack_pipelines(msgpack_packer *packer, const char *key, sl_service *service,
                        void (*pack_one)(msgpack_packer *packer, sl_service *service, size_t index));
 
 void sl_catalog_pack(msgpack_packer *packer, sl_service *service);

@@ -30,6 +30,36 @@ static void pack_counters(msgpack_packer *packer, sl_service *service, size_t in
     pack_figures(packer, figures, SL_COUNT_OF(figures));
 }
 
+static void pack_numbers(msgpack_packer *packer, const char *name, const sl_cores *numbers) {
+    sl_pack_text(packer, name);
+    msgpack_pack_array(packer, (size_t)sl_cores_count(numbers));
+    for (int number = 0; number < SL_MAX_CORES; number++)
+        if (sl_cores_has(numbers, number)) msgpack_pack_int(packer, number);
+}
+
+static void pack_stage(msgpack_packer *packer, const char *name, sl_stage_load stage) {
+    msgpack_pack_map(packer, 7);
+    sl_pack_text(packer, "name");
+    sl_pack_text(packer, name);
+    sl_pack_text(packer, "load");
+    msgpack_pack_double(packer, stage.load);
+    sl_pack_text(packer, "busy_us");
+    msgpack_pack_int64(packer, stage.busy_ns / 1000);
+    sl_pack_text(packer, "placed");
+    sl_pack_text(packer, stage.placed);
+    sl_pack_text(packer, "share");
+    msgpack_pack_double(packer, stage.share);
+    pack_numbers(packer, "cores", &stage.cores);
+    pack_numbers(packer, "numa_nodes", &stage.numa_nodes);
+}
+
+static void pack_stages(msgpack_packer *packer, sl_service *service, size_t index) {
+    const sl_plan *plan = service->plan(service, index);
+    msgpack_pack_array(packer, plan->stages.count);
+    for (size_t i = 0; i < plan->stages.count; i++)
+        pack_stage(packer, plan->stages.items[i].name, service->stage_load(service, index, i));
+}
+
 static void pack_stats(msgpack_packer *packer, const sl_rpc_server *server) {
     const sl_budget *budget = server->budget;
     const figure connections[] = {
@@ -44,8 +74,9 @@ static void pack_stats(msgpack_packer *packer, const sl_rpc_server *server) {
         {"answer_bytes", (uint64_t)budget->answers.used},
         {"limit_bytes", (uint64_t)(budget->intake.limit + budget->answers.limit)},
     };
-    msgpack_pack_map(packer, 3);
-    sl_pack_pipelines(packer, server->service, pack_counters);
+    msgpack_pack_map(packer, 4);
+    sl_pack_pipelines(packer, "pipelines", server->service, pack_counters);
+    sl_pack_pipelines(packer, "stages", server->service, pack_stages);
     sl_pack_text(packer, "connections");
     pack_figures(packer, connections, SL_COUNT_OF(connections));
     sl_pack_text(packer, "buffers");

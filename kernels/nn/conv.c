@@ -85,6 +85,12 @@ void sl_conv_weights_destroy(sl_conv_weights *weights) {
     sl_free(weights);
 }
 
+void sl_conv_weights_each(const sl_conv_weights *weights, sl_buffer_visitor *visit, void *context) {
+    if (weights->arranged) visit(context, weights->arranged);
+    for (int64_t i = 0; i < weights->count; i++)
+        if (weights->groups[i]->buffer) visit(context, weights->groups[i]->buffer);
+}
+
 /* Planning */
 
 typedef struct {

@@ -23,6 +23,7 @@ typedef struct sl_conv_weights sl_conv_weights;
 sl_code sl_conv_weights_create(sl_conv_shape shape, const float *from,
                                sl_conv_weights **out_weights, sl_status *st);
 void sl_conv_weights_destroy(sl_conv_weights *weights);
+void sl_conv_weights_each(const sl_conv_weights *weights, sl_buffer_visitor *visit, void *context);
 
 /* [images, groups * channels, ...] with any strides. */
 typedef struct {

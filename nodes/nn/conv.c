@@ -115,6 +115,10 @@ static sl_code prepare(sl_call *call) {
 
 static void destroy(void *state) { sl_conv_weights_destroy(state); }
 
+static void each_weight(const void *state, sl_buffer_visitor *visit, void *context) {
+    sl_conv_weights_each(state, visit, context);
+}
+
 static sl_code run(sl_call *call) {
     sl_conv conv = {
         .y = call->out[0]->data, .cache = sl_call_gemm_cache(call), .scratch = call->scratch};
@@ -136,5 +140,6 @@ const sl_op sl_op_conv = {
     .map_axis = map_axis,
     .prepare = prepare,
     .destroy = destroy,
+    .each_weight = each_weight,
     .run = run,
 };

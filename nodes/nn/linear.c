@@ -84,7 +84,7 @@ static const sl_attribute attributes[] = {
 #define FUSED_PRODUCT                                                                              \
     .inputs = inputs, .outputs = outputs, .attributes = attributes, .flags = SL_OP_INTERNAL,       \
     .reshape = reshape, .map_axis = map_axis, .prepare = sl_matmul_prepare,                        \
-    .destroy = sl_weights_destroy, .run = run
+    .destroy = sl_weights_destroy, .each_weight = sl_weights_each, .run = run
 
 const sl_op sl_op_linear = {
     .name = "linear",

@@ -275,5 +275,6 @@ const sl_op sl_op_matmul = {
     .map_axis = sl_matmul_map_axis,
     .prepare = sl_matmul_prepare,
     .destroy = sl_weights_destroy,
+    .each_weight = sl_weights_each,
     .run = run,
 };

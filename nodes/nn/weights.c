@@ -83,6 +83,11 @@ sl_code sl_weights_prepare(sl_call *call, const sl_tensor *weight) {
 
 void sl_weights_destroy(void *state) { sl_gemm_weights_destroy(state); }
 
+void sl_weights_each(const void *state, sl_buffer_visitor *visit, void *context) {
+    const sl_gemm_weights *weights = state;
+    if (weights->buffer) visit(context, weights->buffer);
+}
+
 static bool rows_in_place(const sl_tensor *x, int split, sl_matrix *out_matrix) {
     return sl_tensor_as_matrix(x, split, out_matrix) && out_matrix->column_stride == 1;
 }

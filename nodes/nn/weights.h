@@ -19,6 +19,7 @@ const char *sl_weights_lack(sl_precision precision);
  * of a plan share one packed copy for each precision. */
 sl_code sl_weights_prepare(sl_call *call, const sl_tensor *weight);
 void sl_weights_destroy(void *state);
+void sl_weights_each(const void *state, sl_buffer_visitor *visit, void *context);
 /* For reshape and run, where the first `split` axes of x are the rows. */
 size_t sl_weights_scratch_bytes(const sl_call *call, const sl_tensor *x, int split);
 sl_code sl_weights_run(sl_call *call, const sl_tensor *x, int split, sl_epilogue epilogue);

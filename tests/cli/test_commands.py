@@ -69,9 +69,12 @@ def test_check_knows_which_cores_exist(config):
 
 
 def test_explain_shows_stages_places_and_what_ties_rows(config):
-    first, second = explain(config)["stages"]
+    report = explain(config)
+    first, second = report["stages"]
+    shared = CORES[:-1] if report["pinned"] and len(CORES) > 1 else CORES
     assert (first["name"], first["device"], first["cores"]) == ("g", "cpu", CORES[-1:])
-    assert (second["cores"], second["nodes"][0]["op"]) == (CORES, "softmax")
+    assert second["cores"] and set(second["cores"]) <= set(shared)
+    assert second["nodes"][0]["op"] == "softmax"
     assert "node 'b' ties its rows together" in sluice("explain", config).stdout
     dot = sluice("explain", config, "--dot").stdout
     assert dot.startswith('digraph "say \\"hi\\"" {') and '"a.y" -> "b.y";' in dot

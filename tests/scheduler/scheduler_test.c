@@ -181,6 +181,20 @@ static void the_work_of_an_expired_request_is_skipped(void **state) {
     finish(2, 0, 1);
 }
 
+static void the_work_of_an_abandoned_request_is_skipped(void **state) {
+    (void)state;
+    start_busy((sl_group){.max_rows = 1}, (sl_scheduler_settings){0});
+    ask(1, 3, 0);
+    uv_run(&t.loop, UV_RUN_NOWAIT); /* its parts are in the ring now */
+    t.service->abandon(t.service, t.last);
+    ask(900, 1, 0);
+    let_go();
+    assert_int_equal(sl_tensor_integer(next_batch(), 0), 900);
+    let_go();
+    RUN_UNTIL(!uv_loop_alive(&t.loop));
+    finish(2, 0, 1);
+}
+
 static void a_full_queue_follows_its_policy(void **state) {
     (void)state;
     const int expected[][6] = {
@@ -280,6 +294,7 @@ int main(void) {
         cmocka_unit_test(a_small_request_overtakes_a_large_one),
         cmocka_unit_test(clients_take_turns),
         cmocka_unit_test(the_work_of_an_expired_request_is_skipped),
+        cmocka_unit_test(the_work_of_an_abandoned_request_is_skipped),
         cmocka_unit_test(a_full_queue_follows_its_policy),
         cmocka_unit_test(past_admission_a_deadline_is_refused_and_others_wait),
         cmocka_unit_test(a_deadline_is_answered_while_the_device_is_busy),
