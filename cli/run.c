@@ -16,7 +16,7 @@ typedef struct {
 
 static const sl_flag flags[] = {
     {"input", SL_FLAG_TEXTS, offsetof(settings, inputs), "[NAME=]FILE", NULL,
-     "lines of text or an .npy array, once for each input; - is standard input"},
+     "lines of text, an .npy array or a WAV file, once for each input; - is standard input"},
     {"output", SL_FLAG_TEXT, offsetof(settings, output), "PATH", "-",
      "a .jsonl or .csv file, a folder for NAME.npy, or - for JSON Lines on standard output"},
     {0},
@@ -58,9 +58,8 @@ static int stream(const sl_invocation *call, sl_service *service, sl_inputs *inp
     sl_stream_outcome outcome;
     sl_status st;
     unfinished = output;
-    sl_code code =
-        sl_stream_files(service, service->plan(service, 0), chosen ? chosen : omp_get_num_procs(),
-                        inputs, output, &outcome, &st);
+    sl_code code = sl_stream_files(service, chosen ? chosen : omp_get_num_procs(), inputs, output,
+                                   &outcome, &st);
     if (code == SL_OK) code = sl_output_commit(output, &st);
     unfinished = NULL;
     if (code != SL_OK) {

@@ -1,12 +1,13 @@
 # Voice activity on streams of 16 kHz mono sound, by Silero VAD (Silero Team, MIT licence): for each
-# 32 ms, the probability of speech. From the repository's root, get the model and serve it:
+# 32 ms, the probability of speech. From the repository's root, get the model, then run or serve it:
 #
 #   python3 -m pip install --no-deps --target build/silero silero-vad==6.2.1
+#   build/sluice run configs/voice.yaml --input speech.wav
 #   build/sluice serve configs/voice.yaml
 version: 1
 name: voice
 inputs:
-  samples: {dtype: float32, shape: [rows], pcm: true}  # from -1 to 1, or int16
+  samples: {dtype: float32, shape: [rows], pcm: true, sample_rate: 16000}  # from -1 to 1, or int16
 constants:
   rate: {value: 16000, dtype: int64}
 state:

@@ -63,8 +63,9 @@ struct sl_node {
 typedef struct {
     const char *name;
     sl_value *value;
-    bool optional; /* an input that requests may leave out */
-    bool pcm;      /* a float32 input that also takes int16 samples, scaled to -1..1 */
+    bool optional;       /* an input that requests may leave out */
+    bool pcm;            /* a float32 input that also takes int16 samples, scaled to -1..1 */
+    int64_t sample_rate; /* the rows per second of the sound that an input needs; 0 for any */
 } sl_terminal;
 
 /* One kind of rows: a request's, or those that a window, a filter or a route makes of others. */

@@ -23,7 +23,8 @@ static bool clone_values(sl_graph *copy, const sl_graph *graph) {
         value->row_space = (*old)->row_space;
     }
     SL_EACH (old, graph->inputs) {
-        sl_terminal input = {old->name, twin(copy, old->value), old->optional, old->pcm};
+        sl_terminal input = *old;
+        input.value = twin(copy, old->value);
         if (!keep_text(copy, &input.name) || !sl_array_push(&copy->inputs, input)) return false;
     }
     SL_EACH (old, graph->outputs) {

@@ -17,6 +17,10 @@ typedef struct {
     const struct sl_lane *lane; /* whose turns the next two count */
     uint64_t request_turn, part_turn, admission_turn;
     int64_t open; /* requests without an answer */
+    /* The submitter's. It bounds its own requests and has one stream at a time, so no queue sheds
+     * them, neither the limit on streams nor their timeout applies, and a drain still takes them.
+     */
+    bool patient;
 } sl_client;
 
 struct sl_request {
@@ -29,7 +33,8 @@ struct sl_request {
     /* The key of its stream, read during submit only. Without one it is a whole stream by itself.
      */
     sl_string stream;
-    bool ends; /* it is its stream's last message */
+    bool ends;       /* it is its stream's last message */
+    bool unobserved; /* its submitter tells the service's observer, in an order of its own */
     /* A request submitted with a failure here is counted, and answered with that failure. */
     sl_status refusal;
 
@@ -45,6 +50,7 @@ struct sl_request {
 
     int64_t rows;             /* set by sl_request_check; 1 where no input has rows */
     int64_t bytes;            /* likewise: inputs, and outputs as far as the inputs decide them */
+    size_t pipeline;          /* set by submit: its index in the service */
     struct sl_flight *flight; /* the service's */
 };
 

@@ -18,6 +18,7 @@ static bool is_shed(sl_code code) {
 
 static void count_in(sl_admission *admission, sl_lane *lane, sl_request *request) {
     if (!request->client) request->client = &admission->anonymous;
+    request->pipeline = lane->pipeline;
     admission->clients += request->client->open++ == 0;
     admission->unanswered++;
     lane->counters.accepted++;
@@ -38,7 +39,8 @@ static void reply(sl_admission *admission, sl_lane *lane, sl_request *request,
     admission->unanswered--;
     admission->clients -= --request->client->open == 0;
     request->client = NULL;
-    if (succeeded && service->observe) service->observe(service->observer, request);
+    if (succeeded && service->observe && !request->unobserved)
+        service->observe(service->observer, request);
     request->reply(request, st);
 }
 
@@ -78,7 +80,7 @@ static sl_flight *oldest_before(const sl_admission *admission, const sl_lane *la
                                 const sl_station *station) {
     sl_flight *flight;
     TAILQ_FOREACH(flight, &admission->open, open) {
-        if (flight->lane == lane && !flight->answered &&
+        if (flight->lane == lane && !flight->answered && !flight->request->client->patient &&
             atomic_load(&flight->reached) <= station->index)
             break;
     }
@@ -112,7 +114,8 @@ static sl_code check_deadline(sl_admission *admission, sl_lane *lane, const sl_r
 }
 
 static sl_code examine(sl_admission *admission, sl_lane *lane, sl_request *request, sl_status *st) {
-    if (admission->closed) return sl_fail(st, SL_UNAVAILABLE, "the server is shutting down");
+    if (admission->closed && !request->client->patient)
+        return sl_fail(st, SL_UNAVAILABLE, "the server is shutting down");
     if (request->refusal.code != SL_OK)
         return sl_fail(st, request->refusal.code, "%s", request->refusal.text);
     SL_TRY(sl_request_check(request, st));
@@ -126,7 +129,7 @@ static sl_code examine(sl_admission *admission, sl_lane *lane, sl_request *reque
         admission->refused_timeout_ns = request->timeout_ns;
         return st->code;
     }
-    return apply_when_full(admission, lane, st);
+    return request->client->patient ? SL_OK : apply_when_full(admission, lane, st);
 }
 
 static sl_code let_in(sl_admission *admission, sl_lane *lane, sl_request *request, sl_status *st) {

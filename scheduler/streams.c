@@ -125,7 +125,7 @@ static sl_stream *create(sl_lane *lane, const full_key *key) {
 
 static sl_code open_named(sl_stream_table *table, sl_lane *lane, sl_client *client,
                           const full_key *key, sl_stream **out_stream, sl_status *st) {
-    SL_TRY(make_room(table, lane->plan, st));
+    if (!client->patient) SL_TRY(make_room(table, lane->plan, st));
     sl_stream *stream = create(lane, key);
     if (!stream) return sl_no_memory(st);
     if (!sl_map_put(&table->by_key, stream->key, stream->key_size, stream)) {
@@ -226,7 +226,7 @@ int64_t sl_stream_table_due_ns(const sl_stream_table *table) {
 void sl_stream_table_expire(sl_stream_table *table, int64_t now_ns) {
     for (int64_t due_ns; (due_ns = sl_stream_table_due_ns(table)) && due_ns <= now_ns;) {
         sl_stream *stream = TAILQ_FIRST(&table->idle);
-        stream->lost = true;
+        stream->lost = !stream->client->patient;
         sl_stream_tidy(table, stream);
     }
 }

@@ -9,13 +9,14 @@
 
 #include "engine/alloc.h"
 
-enum { READ_BYTES = 128 << 10 };
+enum { READ_BYTES = 128 << 10, STOPPABLE_READ_BYTES = 4 << 10 };
 
 sl_code sl_feed_open(sl_feed *feed, const char *path, sl_status *st) {
     bool standard = strcmp(path, "-") == 0;
     const char *name = standard ? "standard input" : path;
     *feed = (sl_feed){0};
-    int fd = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) : open(path, O_RDONLY | O_CLOEXEC);
+    int fd = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
+                      : open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0) return sl_fail(st, SL_INVALID_INPUT, "%s: %s", name, strerror(errno));
 
     *feed = (sl_feed){.name = name, .fd = fd, .file_bytes = -1};
@@ -42,11 +43,16 @@ void sl_feed_close(sl_feed *feed) {
 }
 
 static bool await_data(const sl_feed *feed, int timeout_ms) {
-    struct pollfd watch = {.fd = feed->fd, .events = POLLIN};
-    return poll(&watch, 1, timeout_ms) > 0;
+    if (feed->file_bytes >= 0) return true;
+    struct pollfd watches[] = {{feed->fd, POLLIN}, {feed->stop_fd ? feed->stop_fd : -1, POLLIN}};
+    int ready;
+    while ((ready = poll(watches, 2, timeout_ms)) < 0 && errno == EINTR) continue;
+    return ready != 0 && !watches[1].revents;
 }
 
-bool sl_feed_readable(const sl_feed *feed) { return feed->file_bytes >= 0 || await_data(feed, 0); }
+bool sl_feed_readable(const sl_feed *feed) { return await_data(feed, 0); }
+
+bool sl_feed_await(const sl_feed *feed) { return await_data(feed, -1); }
 
 sl_code sl_feed_more(sl_feed *feed, sl_status *st) {
     /* Moving only once as much has been consumed keeps the copying linear. */
@@ -57,11 +63,14 @@ sl_code sl_feed_more(sl_feed *feed, sl_status *st) {
         feed->consumed = 0;
     }
     if (!sl_array_reserve(&feed->buffer, feed->buffer.count + READ_BYTES)) return sl_no_memory(st);
-    ssize_t got;
-    while ((got = read(feed->fd, feed->buffer.items + feed->buffer.count, READ_BYTES)) < 0) {
-        if (errno != EAGAIN && errno != EINTR)
+    size_t most = feed->stop_fd && feed->file_bytes < 0 ? STOPPABLE_READ_BYTES : READ_BYTES;
+    ssize_t got = -1;
+    while (got < 0) {
+        /* Waiting comes first: a named pipe reads as ended until its writer has come. */
+        if (!sl_feed_await(feed)) return sl_fail(st, SL_UNAVAILABLE, "reading was stopped");
+        got = read(feed->fd, feed->buffer.items + feed->buffer.count, most);
+        if (got < 0 && errno != EAGAIN && errno != EINTR)
             return sl_fail(st, SL_IO, "cannot read %s: %s", feed->name, strerror(errno));
-        await_data(feed, -1);
     }
     feed->buffer.count += (size_t)got;
     feed->ended = got == 0;

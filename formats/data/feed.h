@@ -11,10 +11,14 @@ typedef struct {
     bool ended;         /* a read has met the end */
     SL_ARRAY(char) buffer;
     size_t consumed;
+    /* Optional, else 0. Once it is readable, a pipe gives nothing more: sl_feed_readable is false,
+     * and sl_feed_more fails with SL_UNAVAILABLE. Such a feed reads little ahead. */
+    int stop_fd;
 } sl_feed;
 
-/* Borrows the path; "-" is standard input. After a failure there is nothing to close. Errors here
- * and in the readers built on a feed name the file. */
+/* Borrows the path; "-" is standard input. It does not wait for a named pipe's writer. After a
+ * failure there is nothing to close. Errors here and in the readers built on a feed name the file.
+ */
 sl_code sl_feed_open(sl_feed *feed, const char *path, sl_status *st);
 void sl_feed_close(sl_feed *feed); /* accepts a zeroed one */
 
@@ -28,6 +32,8 @@ static inline size_t sl_feed_size(const sl_feed *feed) {
 
 /* Whether sl_feed_more would return without waiting. */
 bool sl_feed_readable(const sl_feed *feed);
+/* Waits until that is so; false if the feed is stopped instead. */
+bool sl_feed_await(const sl_feed *feed);
 /* Reads once, waiting if need be: it adds at least one byte or sets `ended`. */
 sl_code sl_feed_more(sl_feed *feed, sl_status *st);
 /* Reads until `bytes` are there or the feed has ended. */

@@ -69,6 +69,17 @@ sl_code sl_lines_scan(sl_lines *lines, int64_t wanted, sl_status *st) {
     return SL_OK;
 }
 
+bool sl_lines_skip(sl_lines *lines) {
+    sl_string rest = unscanned(lines);
+    size_t size = lines->searched;
+    if (size > SL_MAX_LINE_BYTES) return false;
+    lines->after_cr = size < rest.size && rest.data[size] == '\r';
+    lines->feed->consumed += size + (size < rest.size);
+    lines->searched = 0;
+    lines->taken++;
+    return true;
+}
+
 /* Walks the first `count` ready lines, noting them in `out_lines` if given; returns their bytes. */
 static size_t split(const char *text, size_t size, int64_t count, sl_string *out_lines) {
     size_t at = 0;

@@ -25,5 +25,7 @@ typedef struct {
 /* Counts the whole lines that the feed holds, without reading, until `ready` reaches `wanted`. A
  * line that is too long or not UTF-8 is an error; those before it can still be taken. */
 sl_code sl_lines_scan(sl_lines *lines, int64_t wanted, sl_status *st);
+/* With no line ready, passes over the one on which the scan failed; false if it is too long. */
+bool sl_lines_skip(sl_lines *lines);
 /* Takes `count` of the ready lines. */
 sl_code sl_lines_take(sl_lines *lines, int64_t count, sl_tensor *out_lines, sl_status *st);

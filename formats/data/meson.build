@@ -6,3 +6,7 @@ sources += files(
   'npy_write.c',
   'number.c',
 )
+
+sndfile = dependency('sndfile', required: get_option('sound'))
+libraries += sndfile
+sources += files(sndfile.found() ? 'sound.c' : 'sound_absent.c')

@@ -22,7 +22,8 @@ static sl_code adopt(remote *self, const sl_rpc_pipeline *pipeline, sl_status *s
     self->target.input_count = pipeline->input_count;
     for (size_t i = 0; i < pipeline->input_count; i++) {
         const sl_rpc_terminal *input = &pipeline->inputs[i];
-        inputs[i] = (sl_input_type){input->name, input->type, input->optional};
+        inputs[i] = (sl_input_type){input->name, input->type, input->optional, input->pcm,
+                                    input->sample_rate};
         self->names[i] = input->name;
     }
     return SL_OK;

@@ -1,10 +1,12 @@
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "io/config/loader.h"
 
-enum { DTYPE, SHAPE, OPTIONAL, ROWS, PCM, KEY_COUNT };
-static const char *const keys[KEY_COUNT] = {"dtype", "shape", "optional", "rows", "pcm"};
+enum { DTYPE, SHAPE, OPTIONAL, ROWS, PCM, SAMPLE_RATE, KEY_COUNT };
+static const char *const keys[KEY_COUNT] = {"dtype", "shape", "optional",
+                                            "rows",  "pcm",   "sample_rate"};
 
 bool sl_config_is_symbol(const char *text) {
     if (!*text || isdigit((unsigned char)*text)) return false;
@@ -102,6 +104,20 @@ static void bind_input(sl_loader *loader, sl_definition *input, const sl_tensor 
                          sl_shape_text(symbols, type).text);
 }
 
+/* Where an inlined file reads the pipeline's input itself, that input needs its rate. */
+static void pass_rate_out(sl_loader *loader, const sl_value *value, const sl_yaml *stated,
+                          int64_t rate) {
+    SL_EACH (input, loader->graph->inputs) {
+        if (input->value != value) continue;
+        if (input->sample_rate && input->sample_rate != rate)
+            sl_loader_report(loader, stated->place,
+                             "it needs %" PRId64 " Hz, but is given '%s' at %" PRId64 " Hz", rate,
+                             input->name, input->sample_rate);
+        else
+            input->sample_rate = rate;
+    }
+}
+
 static void load_input(sl_loader *loader, sl_yaml *entry, const sl_map *row_names, sl_map *sizes) {
     sl_definition *input = sl_loader_define(loader, "input", entry);
     if (!input || !sl_loader_allot(loader, input, 1)) return;
@@ -123,17 +139,24 @@ static void load_input(sl_loader *loader, sl_yaml *entry, const sl_map *row_name
     sound &= !values[PCM] || sl_read_bool(loader, values[PCM], &pcm);
     if (sound && pcm && type.dtype != SL_F32)
         sound = sl_loader_fail(loader, values[PCM]->place, "'pcm' needs the dtype float32");
+    int64_t rate = 0;
+    sound &=
+        !values[SAMPLE_RATE] || sl_read_integer(loader, values[SAMPLE_RATE], 1, INT32_MAX, &rate);
     if (!sound) return;
     input->optional = optional;
     if (loader->inlined) {
         bind_input(loader, input, &type, sizes);
+        if (rate) pass_rate_out(loader, input->outputs[0].value, values[SAMPLE_RATE], rate);
         return;
     }
     input->outputs[0].value = sl_graph_input(loader->graph, entry->key, &type, optional);
-    if (input->outputs[0].value)
-        loader->graph->inputs.items[loader->graph->inputs.count - 1].pcm = pcm;
-    else
+    if (!input->outputs[0].value) {
         sl_loader_no_memory(loader);
+        return;
+    }
+    sl_terminal *added = &loader->graph->inputs.items[loader->graph->inputs.count - 1];
+    added->pcm = pcm;
+    added->sample_rate = rate;
 }
 
 void sl_load_inputs(sl_loader *loader, sl_yaml *section) {

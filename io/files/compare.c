@@ -22,6 +22,7 @@ typedef struct {
     sl_service *service;
     const sl_inputs *inputs;
     sl_stream_outcome *outcome;
+    sl_client client;
     const sl_results *expected; /* while the second plan has its request */
     sl_status answer;
     difference outputs[];
@@ -115,6 +116,9 @@ static sl_code ask_second(sl_output *output, const sl_results *results, sl_statu
     if (!request) return sl_no_memory(st);
     for (size_t i = 0; i < c->inputs->count; i++)
         request->inputs[i] = sl_tensor_share(&results->inputs[i]);
+    request->client = &c->client;
+    request->stream = (sl_string){"files", strlen("files")};
+    request->ends = results->ends;
     request->reply = on_reply;
     request->owner = c;
     c->expected = results;
@@ -148,18 +152,19 @@ static void print_difference(const sl_terminal *output, const difference *d, FIL
 sl_code sl_compare_files(sl_service *service, int cores, sl_inputs *inputs, FILE *out,
                          sl_stream_outcome *out_outcome, sl_status *st) {
     static const sl_writer writer = {.write = ask_second};
-    sl_plan *first = service->plan(service, 0);
-    const sl_graph *graph = first->graph;
+    const sl_graph *graph = service->plan(service, 0)->graph;
     *out_outcome = (sl_stream_outcome){0};
     comparison *c = sl_calloc(1, sizeof *c + graph->outputs.count * sizeof(difference));
     if (!c) return sl_no_memory(st);
     c->service = service;
     c->inputs = inputs;
     c->outcome = out_outcome;
-    sl_output output = {.writer = &writer, .graph = graph, .state = c};
-    sl_code code = sl_stream_files(service, first, cores, inputs, &output, out_outcome, st);
+    c->client.patient = true;
+    sl_output output = {.writer = &writer, .state = c};
+    sl_code code = sl_stream_files(service, cores, inputs, &output, out_outcome, st);
     for (size_t i = 0; code == SL_OK && i < graph->outputs.count; i++)
         print_difference(&graph->outputs.items[i], &c->outputs[i], out);
+    service->forget(service, &c->client);
     sl_output_close(&output);
     return code;
 }

@@ -43,23 +43,22 @@ static sl_code open_draft(sl_output *output, const char *name, const sl_inputs *
 /* `taken` maps the files so far to their outputs. */
 static sl_code open_array(sl_output *output, size_t index, const sl_inputs *inputs, sl_map *taken,
                           sl_status *st) {
-    sl_terminal *terminal = &output->graph->outputs.items[index];
-    SL_TRY(open_draft(output, terminal->name, inputs, st));
+    sl_column *column = &output->columns.items[index];
+    SL_TRY(open_draft(output, column->name, inputs, st));
     const sl_draft *draft = &output->drafts[index];
-    const sl_terminal *other = sl_map_get(taken, draft->name, strlen(draft->name));
+    const sl_column *other = sl_map_get(taken, draft->name, strlen(draft->name));
     if (other)
         return sl_fail(st, SL_INVALID_INPUT,
                        "outputs '%s' and '%s' would both be written to %s; write .jsonl instead",
-                       other->name, terminal->name, draft->name);
-    if (!sl_map_put(taken, draft->name, strlen(draft->name), terminal)) return sl_no_memory(st);
-    int axis = sl_output_row_axis(output->graph, index);
+                       other->name, column->name, draft->name);
+    if (!sl_map_put(taken, draft->name, strlen(draft->name), column)) return sl_no_memory(st);
     ((sl_npy_writer *)output->state)[index] =
-        (sl_npy_writer){.fd = draft->fd, .name = draft->name, .axis = SL_MAX(axis, 0)};
+        (sl_npy_writer){.fd = draft->fd, .name = draft->name, .axis = SL_MAX(column->row_axis, 0)};
     return SL_OK;
 }
 
 static sl_code open_folder(sl_output *output, const sl_inputs *inputs, sl_status *st) {
-    size_t count = output->graph->outputs.count;
+    size_t count = output->columns.count;
     output->state = sl_calloc(count + 1, sizeof(sl_npy_writer));
     if (!output->state) return sl_no_memory(st);
     sl_code code = make_folder(output, st);
@@ -70,12 +69,17 @@ static sl_code open_folder(sl_output *output, const sl_inputs *inputs, sl_status
     return code;
 }
 
+/* An output without rows is the same in every request. Results without any row give the array its
+ * type and shape only until there are others. */
 static sl_code write_arrays(sl_output *output, const sl_results *results, sl_status *st) {
-    sl_npy_writer *arrays = output->state;
-    for (size_t i = 0; i < output->draft_count; i++) {
-        /* An output without rows is the same in every request. */
-        if (output->begun && sl_output_row_axis(output->graph, i) == SL_NO_ROWS) continue;
-        SL_TRY(sl_npy_append(&arrays[i], &results->tensors[i], st));
+    SL_EACH (column, output->columns) {
+        sl_npy_writer *array = (sl_npy_writer *)output->state + (column - output->columns.items);
+        const sl_tensor *piece = &results->tensors[column->index];
+        if (output->begun && (column->row_axis == SL_NO_ROWS || piece->shape[array->axis] == 0))
+            continue;
+        if (array->shape[array->axis] == 0)
+            *array = (sl_npy_writer){array->fd, array->name, array->axis};
+        SL_TRY(sl_npy_append(array, piece, st));
     }
     return SL_OK;
 }

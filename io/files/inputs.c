@@ -15,7 +15,9 @@ sl_input_type *sl_input_types(const sl_graph *graph) {
         const sl_terminal *input = &graph->inputs.items[i];
         const sl_tensor *planned = &input->value->tensor;
         types[i] = (sl_input_type){
-            input->name, {.dtype = planned->dtype, .rank = planned->rank}, input->optional};
+            input->name,        {.dtype = planned->dtype, .rank = planned->rank},
+            input->optional,    input->pcm,
+            input->sample_rate, planned->rank > 0 && planned->shape[0] != graph->rows};
         for (int axis = 0; axis < planned->rank; axis++) {
             sl_dim dim = planned->shape[axis];
             types[i].type.shape[axis] = sl_dim_known(graph->symbols, dim) ? dim : -1;
@@ -99,6 +101,10 @@ static sl_code check_type(const sl_input *input, const sl_tensor *held, sl_statu
     for (int axis = 0; fits && axis < wanted->rank; axis++)
         fits = wanted->shape[axis] < 0 || held->shape[axis] < 0 ||
                wanted->shape[axis] == held->shape[axis];
+    if (fits && input->wanted.pcm && !sl_dtype_in(held->dtype, SL_FLOATS | SL_TYPE(SL_I16)))
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "%s holds %s, but input '%s' takes samples as floats or int16",
+                       input->source.feed.name, sl_dtype_name(held->dtype), input->wanted.name);
     if (fits) return SL_OK;
     return sl_fail(st, SL_INVALID_INPUT, "%s holds %s, but input '%s' is %s",
                    input->source.feed.name, type_text(held).text, input->wanted.name,
@@ -115,6 +121,7 @@ static sl_code take_rows(sl_input *input, int64_t first, int64_t rows, sl_tensor
                          sl_status *st) {
     sl_source *source = &input->source;
     SL_TRY(source->reader->take(source, rows, out_rows, st));
+    if (input->wanted.pcm && out_rows->dtype == SL_I16) return SL_OK; /* the request scales it */
     int64_t element;
     if (sl_convert_exactly(out_rows, input->wanted.type.dtype, &element, st) == SL_OK) return SL_OK;
     sl_context(st, "input '%s'", input->wanted.name);
@@ -139,33 +146,54 @@ static sl_code load_whole(sl_input *input, sl_status *st) {
     return check_type(input, &input->whole, st);
 }
 
-static sl_code open_input(sl_input *input, sl_status *st) {
+static sl_code read_header(sl_input *input, sl_status *st) {
     sl_source *source = &input->source;
-    source->reader = sl_reader_for(input->path, input->wanted.type.dtype);
-    SL_TRY(sl_feed_open(&source->feed, input->path, st));
-    SL_TRY(source->reader->open(source, st));
+    const sl_input_type wanted = input->wanted;
+    if (!source->reader) SL_TRY(sl_source_choose_reader(source, &wanted, st));
+    SL_TRY(source->reader->open(source, &wanted, st));
     sl_tensor held = source->type;
     if (is_scalar_record(input)) held.rank = 0;
     SL_TRY(check_type(input, &held, st));
     return sl_input_has_rows(&input->wanted) ? SL_OK : load_whole(input, st);
 }
 
-sl_code sl_inputs_open(sl_inputs *inputs, const sl_input_type types[], size_t type_count,
-                       const char *const words[], size_t word_count, sl_status *st) {
+sl_code sl_inputs_init(sl_inputs *inputs, const sl_input_type types[], size_t type_count,
+                       sl_status *st) {
     *inputs = (sl_inputs){.items = sl_calloc(type_count + 1, sizeof(sl_input))};
     if (!inputs->items) return sl_no_memory(st);
     for (; inputs->count < type_count; inputs->count++)
         inputs->items[inputs->count].wanted = types[inputs->count];
+    return SL_OK;
+}
+
+sl_code sl_inputs_open_files(sl_inputs *inputs, sl_status *st) {
+    SL_EACH (input, *inputs) {
+        if (input->path) SL_TRY(sl_feed_open(&input->source.feed, input->path, st));
+    }
+    return SL_OK;
+}
+
+sl_code sl_inputs_read_headers(sl_inputs *inputs, sl_status *st) {
+    SL_EACH (input, *inputs) {
+        if (input->path) SL_TRY(read_header(input, st));
+    }
+    return SL_OK;
+}
+
+sl_code sl_inputs_open(sl_inputs *inputs, const sl_input_type types[], size_t type_count,
+                       const char *const words[], size_t word_count, sl_status *st) {
+    SL_TRY(sl_inputs_init(inputs, types, type_count, st));
     for (size_t i = 0; i < word_count; i++) SL_TRY(bind_word(inputs, words[i], st));
     SL_TRY(check_bindings(inputs, st));
-    for (size_t i = 0; i < type_count; i++)
-        if (inputs->items[i].path) SL_TRY(open_input(&inputs->items[i], st));
-    return SL_OK;
+    SL_TRY(sl_inputs_open_files(inputs, st));
+    return sl_inputs_read_headers(inputs, st);
 }
 
 void sl_inputs_close(sl_inputs *inputs) {
     for (size_t i = 0; i < inputs->count; i++) {
-        sl_feed_close(&inputs->items[i].source.feed);
+        sl_source *source = &inputs->items[i].source;
+        if (source->reader && source->reader->close) source->reader->close(source);
+        sl_feed_close(&source->feed);
         sl_tensor_release(&inputs->items[i].whole);
     }
     sl_free(inputs->items);
@@ -178,7 +206,16 @@ sl_code sl_inputs_load(sl_inputs *inputs, sl_status *st) {
     return SL_OK;
 }
 
-static sl_code poll_source(sl_source *source, int64_t wanted, sl_status *st) {
+int64_t sl_inputs_whole_rows(const sl_inputs *inputs) {
+    SL_EACH (input, *inputs) {
+        if (input->path && sl_input_has_rows(&input->wanted)) return input->whole.shape[0];
+    }
+    return 1;
+}
+
+static sl_code poll_source(sl_source *source, int64_t least, int64_t wanted, bool *out_starved,
+                           sl_status *st) {
+    *out_starved = false;
     for (;;) {
         sl_status bad_row;
         if (source->reader->scan(source, wanted, &bad_row) != SL_OK) {
@@ -187,8 +224,12 @@ static sl_code poll_source(sl_source *source, int64_t wanted, sl_status *st) {
             return st->code;
         }
         bool enough = source->complete || source->ready >= wanted ||
-                      (source->ready > 0 && sl_feed_size(&source->feed) >= BUFFER_BYTES);
-        if (enough || !sl_feed_readable(&source->feed)) return SL_OK;
+                      (source->ready >= least && sl_feed_size(&source->feed) >= BUFFER_BYTES);
+        if (enough) return SL_OK;
+        if (!sl_feed_readable(&source->feed)) {
+            *out_starved = source->ready < least;
+            return SL_OK;
+        }
         SL_TRY(sl_feed_more(&source->feed, st));
     }
 }
@@ -217,15 +258,16 @@ static sl_code check_step(const sl_inputs *inputs, sl_status *st) {
                    total_rows(inputs, longest) < 0 ? "at least " : "", most);
 }
 
-sl_code sl_inputs_poll(sl_inputs *inputs, int64_t wanted, int64_t *out_rows,
+sl_code sl_inputs_poll(sl_inputs *inputs, int64_t least, int64_t wanted, int64_t *out_rows,
                        const sl_input **out_awaited, sl_status *st) {
     *out_rows = wanted;
     *out_awaited = NULL;
     for (sl_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
         if (!sl_input_streams(input)) continue;
-        SL_TRY(poll_source(&input->source, wanted, st));
+        bool starved;
+        SL_TRY(poll_source(&input->source, least, wanted, &starved, st));
         *out_rows = SL_MIN(*out_rows, input->source.ready);
-        if (input->source.ready == 0 && !input->source.complete) *out_awaited = input;
+        if (starved) *out_awaited = input;
     }
     return check_step(inputs, st);
 }
@@ -240,6 +282,25 @@ sl_code sl_inputs_take(sl_inputs *inputs, int64_t rows, sl_tensor out_tensors[],
     }
     inputs->taken += rows;
     return SL_OK;
+}
+
+bool sl_inputs_skip(sl_inputs *inputs) {
+    sl_source *only = NULL;
+    SL_EACH (input, *inputs) {
+        if (sl_input_streams(input) && only) return false;
+        if (sl_input_streams(input)) only = &input->source;
+    }
+    if (!only || !only->reader->skip || !only->reader->skip(only)) return false;
+    inputs->taken++;
+    return true;
+}
+
+int64_t sl_inputs_rate(const sl_inputs *inputs) {
+    SL_EACH (input, *inputs) {
+        int64_t rate = input->source.rate ? input->source.rate : input->wanted.sample_rate;
+        if (input->path && rate) return rate;
+    }
+    return 0;
 }
 
 sl_code sl_inputs_blame(const sl_inputs *inputs, int64_t row, sl_status *st) {

@@ -1,4 +1,5 @@
-/* JSON Lines: one object per row, keyed by the outputs' names. */
+/* JSON Lines: one object per row, keyed by the outputs' names. Rows of different kinds have objects
+ * of their own. */
 #include <jansson.h>
 #include <math.h>
 #include <string.h>
@@ -44,14 +45,14 @@ static void put_value(sl_page *page, const sl_tensor *tensor, int axis, int64_t 
     sl_page_word(page, "]");
 }
 
-static void put_record(sl_page *page, const sl_request *request, int64_t row) {
-    const sl_graph *graph = request->plan->graph;
-    sl_page_word(page, "{");
-    for (size_t i = 0; i < graph->outputs.count; i++) {
-        const char *name = graph->outputs.items[i].name;
-        sl_field field = sl_field_of(graph, request->outputs, i, row);
-        if (i > 0) sl_page_word(page, ",");
-        put_string(page, (sl_string){name, strlen(name)});
+static void put_record(sl_page *page, const sl_record *record) {
+    const char *opening = "{";
+    SL_EACH (column, *record->columns) {
+        if (column->kind != record->kind && column->kind != SL_NO_ROWS) continue;
+        sl_field field = sl_field_of(column, record->outputs, record->row);
+        sl_page_word(page, opening);
+        opening = ",";
+        put_string(page, (sl_string){column->name, strlen(column->name)});
         sl_page_word(page, ":");
         put_value(page, &field.tensor, 0, field.start);
     }
@@ -62,5 +63,8 @@ static sl_code encode(sl_request *request, sl_status *st) {
     return sl_records_encode(request, put_record, st);
 }
 
-const sl_writer sl_writer_jsonl = {
-    .extension = ".jsonl", .encode = encode, .write = sl_records_write};
+static sl_code write_rows(sl_output *output, const sl_results *results, sl_status *st) {
+    return sl_records_write(output, results, put_record, st);
+}
+
+const sl_writer sl_writer_jsonl = {.extension = ".jsonl", .encode = encode, .write = write_rows};

@@ -1,5 +1,6 @@
 libraries += cc.find_library('csv', has_headers: ['csv.h'])
 sources += files(
+  'columns.c',
   'compare.c',
   'convert.c',
   'csv.c',
@@ -8,7 +9,9 @@ sources += files(
   'inputs.c',
   'jsonl.c',
   'output.c',
+  'pump.c',
   'readers.c',
   'records.c',
   'stream.c',
+  'wav.c',
 )

@@ -20,11 +20,18 @@ static const sl_writer *writer_for(const char *path) {
     return stream ? &sl_writer_jsonl : &sl_writer_folder;
 }
 
+sl_code sl_output_init(sl_output *output, const sl_writer *writer, const char *path,
+                       const sl_graph *graph, const size_t indices[], size_t count, sl_status *st) {
+    *output = (sl_output){.writer = writer, .path = path};
+    SL_TRY(sl_columns_init(&output->columns, graph, indices, count, st));
+    output->drafts = sl_calloc(output->columns.count + 1, sizeof(sl_draft));
+    if (!output->drafts) return sl_no_memory(st);
+    return writer->check ? writer->check(output, st) : SL_OK;
+}
+
 sl_code sl_output_open(sl_output *output, const char *path, const sl_graph *graph,
                        const sl_inputs *inputs, sl_status *st) {
-    *output = (sl_output){.writer = writer_for(path), .path = path, .graph = graph};
-    output->drafts = sl_calloc(graph->outputs.count + 1, sizeof(sl_draft));
-    if (!output->drafts) return sl_no_memory(st);
+    SL_TRY(sl_output_init(output, writer_for(path), path, graph, NULL, 0, st));
     if (output->writer->open) return output->writer->open(output, inputs, st);
     return sl_draft_open(&output->drafts[output->draft_count++], path, inputs, st);
 }
@@ -36,7 +43,7 @@ sl_code sl_output_write(sl_output *output, const sl_results *results, sl_status 
 }
 
 sl_code sl_output_commit(sl_output *output, sl_status *st) {
-    if (output->writer->finish) SL_TRY(output->writer->finish(output, st));
+    if (output->begun && output->writer->finish) SL_TRY(output->writer->finish(output, st));
     for (size_t i = 0; i < output->draft_count; i++) SL_TRY(sl_draft_flush(&output->drafts[i], st));
     for (size_t i = 0; i < output->draft_count; i++)
         SL_TRY(sl_draft_commit(&output->drafts[i], st));
@@ -54,20 +61,6 @@ void sl_output_close(sl_output *output) {
     for (size_t i = 0; i < output->draft_count; i++) sl_draft_close(&output->drafts[i]);
     sl_free(output->drafts);
     sl_free(output->state);
+    sl_columns_deinit(&output->columns);
     *output = (sl_output){0};
-}
-
-int sl_output_row_axis(const sl_graph *graph, size_t index) {
-    const sl_value *value = graph->outputs.items[index].value;
-    if (value->row_axis != SL_NO_ROWS) return value->row_axis;
-    /* Behind a node that ties rows together only the shape still tells. */
-    for (int axis = 0; axis < value->tensor.rank; axis++)
-        if (value->tensor.shape[axis] == graph->rows) return axis;
-    return SL_NO_ROWS;
-}
-
-bool sl_outputs_have_rows(const sl_graph *graph) {
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        if (sl_output_row_axis(graph, i) != SL_NO_ROWS) return true;
-    return false;
 }

@@ -3,29 +3,34 @@
 #pragma once
 
 #include "engine/request.h"
+#include "io/files/columns.h"
 #include "io/files/draft.h"
 
 /* The results of one request. */
 typedef struct {
     sl_tensor *tensors; /* as the graph's outputs */
-    sl_buffer *encoded; /* by the writer's `encode` */
+    sl_buffer *encoded; /* by the writer's `encode`; if NULL, writing does that too */
     int64_t first_row, rows;
     const sl_tensor *inputs; /* that they answer */
+    bool ends;               /* they are the last of a stream */
 } sl_results;
 
 typedef struct {
     const struct sl_writer *writer;
     const char *path;
-    const sl_graph *graph;
+    sl_columns columns;
     sl_draft *drafts;
     size_t draft_count;
     bool made_folder;
-    bool begun;  /* some results have been written */
-    void *state; /* the writer's; sl_free ends it */
+    bool begun;     /* some results have been written */
+    bool continues; /* its file holds an earlier run's rows */
+    void *state;    /* the writer's; sl_free ends it */
 } sl_output;
 
 typedef struct sl_writer {
     const char *extension; /* NULL for a folder */
+    /* Optional. Whether the format can hold such outputs. */
+    sl_code (*check)(const sl_output *output, sl_status *st);
     /* Optional: without it, `path` is the one draft. */
     sl_code (*open)(sl_output *output, const sl_inputs *inputs, sl_status *st);
     sl_code (*encode)(sl_request *request, sl_status *st); /* optional; as a request's */
@@ -36,7 +41,11 @@ typedef struct sl_writer {
 
 extern const sl_writer sl_writer_jsonl, sl_writer_csv, sl_writer_folder;
 
-/* Chooses the format by the path, which it borrows. Close it after a failure too. */
+/* Prepares to write the outputs at `indices`, or all for NULL, and touches no file. It borrows the
+ * path, and nothing of the graph. Close it after a failure too. */
+sl_code sl_output_init(sl_output *output, const sl_writer *writer, const char *path,
+                       const sl_graph *graph, const size_t indices[], size_t count, sl_status *st);
+/* That for all outputs, in the format that the path names; then opens its drafts. */
 sl_code sl_output_open(sl_output *output, const char *path, const sl_graph *graph,
                        const sl_inputs *inputs, sl_status *st);
 sl_code sl_output_write(sl_output *output, const sl_results *results, sl_status *st);
@@ -45,7 +54,3 @@ sl_code sl_output_commit(sl_output *output, sl_status *st);
 /* Removes whatever was not committed. Safe in a signal handler. */
 void sl_output_discard(const sl_output *output);
 void sl_output_close(sl_output *output); /* discards too; accepts a zeroed one */
-
-/* The axis of output `index` that has an entry for each input row, or SL_NO_ROWS. */
-int sl_output_row_axis(const sl_graph *graph, size_t index);
-bool sl_outputs_have_rows(const sl_graph *graph);

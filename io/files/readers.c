@@ -5,8 +5,8 @@
 
 #include "engine/log.h"
 
-static sl_code lines_open(sl_source *source, sl_status *st) {
-    (void)st;
+static sl_code lines_open(sl_source *source, const sl_input_type *wanted, sl_status *st) {
+    (void)wanted, (void)st;
     const char *name = source->feed.name;
     if (sl_path_ends_with(name, ".csv") || sl_path_ends_with(name, ".tsv") ||
         sl_path_ends_with(name, ".jsonl"))
@@ -28,7 +28,10 @@ static sl_code lines_take(sl_source *source, int64_t rows, sl_tensor *out_rows, 
     return sl_lines_take(&source->lines, rows, out_rows, st);
 }
 
-static sl_code npy_open(sl_source *source, sl_status *st) {
+static bool lines_skip(sl_source *source) { return sl_lines_skip(&source->lines); }
+
+static sl_code npy_open(sl_source *source, const sl_input_type *wanted, sl_status *st) {
+    (void)wanted;
     SL_TRY(sl_npy_open(&source->npy, &source->feed, st));
     source->type = source->npy.type;
     return SL_OK;
@@ -47,18 +50,28 @@ static sl_code npy_take(sl_source *source, int64_t rows, sl_tensor *out_rows, sl
     return sl_npy_take(&source->npy, rows, out_rows, st);
 }
 
-static const sl_reader lines = {".txt", "line", 1, true, lines_open, lines_scan, lines_take};
+static const sl_reader lines = {".txt",     "line",     1,          true,
+                                lines_open, lines_scan, lines_take, lines_skip};
 static const sl_reader npy = {".npy", "row", 0, false, npy_open, npy_scan, npy_take};
 
 static const sl_reader *const readers[] = {
     &lines,
     &npy,
+    &sl_reader_wav,
 };
 
-const sl_reader *sl_reader_for(const char *path, sl_dtype wanted) {
+sl_code sl_source_choose_reader(sl_source *source, const sl_input_type *wanted, sl_status *st) {
+    sl_feed *feed = &source->feed;
     for (size_t i = 0; i < SL_COUNT_OF(readers); i++)
-        if (sl_path_ends_with(path, readers[i]->extension)) return readers[i];
-    return sl_dtype_in(wanted, SL_TEXTS) ? &lines : &npy;
+        if (sl_path_ends_with(feed->name, readers[i]->extension)) source->reader = readers[i];
+    if (!source->reader && sl_dtype_in(wanted->type.dtype, SL_TEXTS)) source->reader = &lines;
+    if (source->reader) return SL_OK;
+    SL_TRY(sl_feed_need(feed, 4, st));
+    bool riff = sl_feed_size(feed) >= 4 && memcmp(sl_feed_data(feed), "RIFF", 4) == 0;
+    bool numpy = sl_feed_size(feed) >= 4 && memcmp(sl_feed_data(feed) + 1, "NUM", 3) == 0;
+    source->reader =
+        riff || (!numpy && (wanted->pcm || wanted->sample_rate)) ? &sl_reader_wav : &npy;
+    return SL_OK;
 }
 
 bool sl_path_ends_with(const char *path, const char *extension) {

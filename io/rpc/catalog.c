@@ -41,13 +41,17 @@ static void pack_terminals(msgpack_packer *packer, const sl_symbols *symbols,
     for (size_t i = 0; i < count; i++) {
         const sl_terminal *terminal = &terminals[i];
         sl_pack_text(packer, terminal->name);
-        msgpack_pack_map(packer, (size_t)2 + terminal->optional + terminal->pcm);
+        msgpack_pack_map(packer, (size_t)2 + terminal->optional + terminal->pcm +
+                                     (terminal->sample_rate > 0));
         sl_pack_text(packer, "dtype");
         sl_pack_text(packer, sl_dtype_name(terminal->value->tensor.dtype));
         sl_pack_text(packer, "shape");
         pack_shape(packer, symbols, &terminal->value->tensor);
         if (terminal->optional) pack_flag(packer, "optional");
         if (terminal->pcm) pack_flag(packer, "pcm");
+        if (terminal->sample_rate == 0) continue;
+        sl_pack_text(packer, "sample_rate");
+        msgpack_pack_int64(packer, terminal->sample_rate);
     }
 }
 
@@ -79,13 +83,20 @@ static sl_code read_name(const msgpack_object *key, sl_region *region, const cha
     return *out_name ? SL_OK : sl_no_memory(st);
 }
 
+static bool read_flag(const msgpack_object *entry, const char *name) {
+    const msgpack_object *flag = sl_object_get(entry, name);
+    return flag && flag->type == MSGPACK_OBJECT_BOOLEAN && flag->via.boolean;
+}
+
 static sl_code read_terminal(const msgpack_object *entry, sl_rpc_terminal *terminal,
                              sl_status *st) {
     const msgpack_object *shape = sl_object_get(entry, "shape");
-    const msgpack_object *optional = sl_object_get(entry, "optional");
+    const msgpack_object *rate = sl_object_get(entry, "sample_rate");
     sl_tensor *type = &terminal->type;
-    terminal->optional =
-        optional && optional->type == MSGPACK_OBJECT_BOOLEAN && optional->via.boolean;
+    terminal->optional = read_flag(entry, "optional");
+    terminal->pcm = read_flag(entry, "pcm");
+    if (rate && rate->type == MSGPACK_OBJECT_POSITIVE_INTEGER)
+        terminal->sample_rate = (int64_t)SL_MIN(rate->via.u64, INT32_MAX);
     type->dtype = sl_object_dtype(sl_object_get(entry, "dtype"));
     type->rank = SL_UNKNOWN_RANK;
     if (type->dtype == SL_NONE || !shape) return refuse_catalog(st);

@@ -12,7 +12,8 @@ typedef struct sl_rpc_client sl_rpc_client;
 typedef struct {
     const char *name;
     sl_tensor type; /* without data; -1 stands for a dimension that is not fixed */
-    bool optional;
+    bool optional, pcm;
+    int64_t sample_rate; /* 0 if none is stated */
 } sl_rpc_terminal;
 
 typedef struct {

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import wave
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -126,6 +127,17 @@ def test_a_request_without_a_key_is_a_whole_stream(session: Any) -> None:
         got = server.connect().infer({"samples": sound})
     want = stepped_by_hand(session, sound)
     np.testing.assert_allclose(got["speech"], want, rtol=0, atol=1e-4, strict=True)
+
+
+def test_a_wav_file(session: Any, tmp_path: Path) -> None:
+    sound = babble(np.random.default_rng(2), 3 * RATE + 100)
+    with wave.open(str(tmp_path / "speech.wav"), "wb") as file:
+        file.setparams((1, 2, RATE, 0, "NONE", ""))
+        file.writeframes(sound.tobytes())
+    done = sluice("run", CONFIG, "--input", tmp_path / "speech.wav", "--output", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    got, want = np.load(tmp_path / "out/speech.npy"), stepped_by_hand(session, sound)
+    np.testing.assert_allclose(got, want, rtol=0, atol=1e-4, strict=True)
 
 
 def test_windows_of_all_streams_share_batches(model: Path) -> None:

@@ -1,0 +1,422 @@
+#include "io/files/pump.h"
+
+#include <string.h>
+
+#include "engine/alloc.h"
+#include "engine/log.h"
+#include "engine/rows.h"
+
+/* The window holds all pieces between adding and retiring. */
+enum {
+    PIECE_ROWS = 1024, /* as the outputs count them */
+    PIECE_BYTES = 512 << 10,
+    WINDOW_PIECES = 8,          /* of full size, */
+    WINDOW_PIECES_PER_CORE = 4, /* and this many more for each core */
+    /* After this many failed rows in a run, the fault is taken to lie in the stream's state. */
+    MOST_FAILURES = 16,
+};
+static const int64_t timely_ns = 500000000;
+
+/* What the plan of the last request asks of the pump. */
+typedef struct {
+    bool ordered; /* the stream has an end */
+    /* It has state. A failed request leaves that as it was, so with only one open it can be sent
+     * again in halves. */
+    bool serial;
+    bool timed;          /* the window follows the pipeline's speed */
+    bool single;         /* each row is a request */
+    int64_t stride;      /* the most input rows that make one of an output's */
+    int64_t least_bytes; /* of the outputs, for each input row */
+} manner;
+
+struct sl_pump {
+    sl_pump_settings settings;
+    sl_client client;
+    sl_input_type *inputs;
+    size_t input_count;
+    sl_columns columns; /* its region also holds the inputs' names */
+    manner manner;
+
+    sl_piece *first, **end;             /* unfinished, in the order of their rows */
+    sl_piece *finished, **finished_end; /* likewise, and not yet collected */
+    sl_piece *closing;                  /* no rows, in the shapes of the last ones */
+    int64_t pieces, rows, bytes, open, waiting;
+    int64_t window_pieces, timely_rows;
+    int64_t input_row_bytes, output_row_bytes; /* recent sizes; 0 before the first answer */
+    int failures;
+};
+
+bool sl_plan_takes_any_cut(const sl_plan *plan) {
+    return plan->part_rows > 0 && sl_outputs_have_rows(plan->graph);
+}
+
+/* A request's texts are padded to its longest. Where an output can show that, each row is sent on
+ * its own, so that its result does not depend on where the file happened to be cut. */
+static bool padding_may_show(const sl_graph *graph) {
+    bool texts = false, varies = false;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        texts |= sl_dtype_in(graph->inputs.items[i].value->tensor.dtype, SL_TEXTS);
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        const sl_tensor *type = &graph->outputs.items[i].value->tensor;
+        for (int axis = 0; axis < type->rank; axis++)
+            varies |= axis != sl_output_row_axis(graph, i) &&
+                      !sl_dim_known(graph->symbols, type->shape[axis]);
+    }
+    return texts && varies;
+}
+
+static int64_t one(void *context, sl_dim symbol) {
+    (void)context, (void)symbol;
+    return 1;
+}
+
+static manner manner_for(const sl_plan *plan, const sl_pump_settings *settings) {
+    const sl_graph *graph = plan->graph;
+    manner m = {.ordered = plan->ordered_stages > 0,
+                .serial = plan->memory_count > 0,
+                .timed = settings->live,
+                .single = !settings->uncut && padding_may_show(graph),
+                .stride = 1};
+    SL_EACH (stage, plan->stages) m.timed |= stage->pace.row_ns > 0;
+    SL_EACH (output, graph->outputs) {
+        if (output->value->row_axis == SL_NO_ROWS) continue;
+        int64_t stride = graph->spaces.items[output->value->row_space].request_rows;
+        m.stride = SL_MAX(m.stride, SL_MIN(stride, PIECE_BYTES));
+        m.least_bytes = sl_dim_add(NULL, m.least_bytes,
+                                   sl_value_bytes(graph, output->value, one, NULL) / stride);
+    }
+    m.least_bytes = SL_MIN(m.least_bytes, INT32_MAX);
+    return m;
+}
+
+static sl_code learn_pipeline(sl_pump *pump, const sl_plan *plan, sl_status *st) {
+    SL_TRY(sl_columns_init(&pump->columns, plan->graph, NULL, 0, st));
+    pump->manner = manner_for(plan, &pump->settings);
+    pump->inputs = sl_input_types(plan->graph);
+    if (!pump->inputs) return sl_no_memory(st);
+    for (; pump->input_count < plan->graph->inputs.count; pump->input_count++) {
+        const char **name = &pump->inputs[pump->input_count].name;
+        *name = sl_region_format(&pump->columns.region, "%s", *name);
+        if (!*name) return sl_no_memory(st);
+    }
+    return SL_OK;
+}
+
+sl_code sl_pump_create(const sl_pump_settings *settings, sl_pump **out_pump, sl_status *st) {
+    sl_pump *pump = sl_alloc(sizeof *pump);
+    if (!pump) return sl_no_memory(st);
+    *pump = (sl_pump){.settings = *settings,
+                      .client = {.patient = true},
+                      .end = &pump->first,
+                      .finished_end = &pump->finished,
+                      .window_pieces =
+                          WINDOW_PIECES + WINDOW_PIECES_PER_CORE * (int64_t)settings->cores,
+                      .timely_rows = 1};
+    sl_code code =
+        learn_pipeline(pump, settings->service->plan(settings->service, settings->pipeline), st);
+    if (code == SL_OK)
+        *out_pump = pump;
+    else
+        sl_pump_destroy(pump);
+    return code;
+}
+
+const sl_input_type *sl_pump_inputs(const sl_pump *pump, size_t *out_count) {
+    *out_count = pump->input_count;
+    return pump->inputs;
+}
+
+static void destroy_piece(sl_piece *p) {
+    if (!p) return;
+    for (size_t i = 0; i < p->pump->input_count + p->pump->columns.count; i++)
+        sl_tensor_release(&p->tensors[i]);
+    sl_buffer_release(p->results.encoded);
+    sl_plan_release(p->plan);
+    sl_free(p);
+}
+
+/* A piece of `rows` rows of `whole`, from its row `first`. */
+static sl_code cut(sl_pump *pump, const sl_results *whole, int64_t first, int64_t rows,
+                   sl_piece **out_piece, sl_status *st) {
+    size_t count = pump->input_count;
+    sl_piece *p = sl_calloc(1, sizeof *p + (count + pump->columns.count) * sizeof(sl_tensor));
+    if (!p) return sl_no_memory(st);
+    p->pump = pump;
+    p->results = (sl_results){p->tensors + count, NULL, whole->first_row + first, rows, p->tensors};
+    p->added_ns = sl_now_ns();
+    for (size_t i = 0; i < count; i++) {
+        const sl_tensor *input = &whole->inputs[i];
+        bool has_rows = input->dtype && sl_input_has_rows(&pump->inputs[i]);
+        sl_code code = SL_OK;
+        if (!has_rows || rows == whole->rows)
+            p->tensors[i] = sl_tensor_share(input);
+        else
+            code = sl_rows_cut(input, 0, first, rows, &p->tensors[i], st);
+        if (code != SL_OK) {
+            destroy_piece(p);
+            return code;
+        }
+        if (has_rows) p->bytes += sl_tensor_footprint(&p->tensors[i]);
+    }
+    if (rows > 0) pump->input_row_bytes = p->bytes / rows;
+    p->bytes += rows * pump->output_row_bytes + (int64_t)sizeof *p;
+    *out_piece = p;
+    return SL_OK;
+}
+
+static void enter(sl_pump *pump, sl_piece **place, sl_piece *p) {
+    p->next = *place;
+    *place = p;
+    if (!p->next) pump->end = &p->next;
+    pump->pieces++;
+    pump->waiting++;
+    pump->rows += p->results.rows;
+    pump->bytes += p->bytes;
+}
+
+static sl_piece *take_first(sl_pump *pump) {
+    sl_piece *p = pump->first;
+    pump->first = p->next;
+    if (!pump->first) pump->end = &pump->first;
+    p->next = NULL;
+    return p;
+}
+
+void sl_pump_retire(sl_pump *pump, sl_piece *list) {
+    for (sl_piece *next; list; list = next) {
+        next = list->next;
+        pump->pieces--;
+        pump->rows -= list->results.rows;
+        pump->bytes -= list->bytes;
+        destroy_piece(list);
+    }
+}
+
+void sl_pump_destroy(sl_pump *pump) {
+    if (!pump) return;
+    sl_service *service = pump->settings.service;
+    pump->settings.wake = NULL;
+    for (sl_piece *p = pump->first; p; p = p->next)
+        if (p->request) service->abandon(service, p->request);
+    service->forget(service, &pump->client);
+    sl_pump_retire(pump, pump->first);
+    sl_pump_retire(pump, pump->finished);
+    destroy_piece(pump->closing);
+    sl_free(pump->inputs);
+    sl_columns_deinit(&pump->columns);
+    sl_free(pump);
+}
+
+/* Until a first row has shown how large rows are, it travels alone. */
+int64_t sl_pump_wanted(const sl_pump *pump) {
+    const manner *m = &pump->manner;
+    if (pump->output_row_bytes == 0) return pump->first ? 0 : 1;
+    /* With one request open at a time, that has to fill the cores. Another waits, and a third is
+     * being written. */
+    int64_t least_pieces = m->serial ? 2 : 2 * (int64_t)pump->settings.cores;
+    int64_t pieces = m->serial ? 3 : pump->window_pieces;
+    int64_t most_rows = pump->window_pieces * PIECE_ROWS * m->stride;
+    int64_t most_bytes = pump->window_pieces * PIECE_BYTES;
+    if (m->timed) most_rows = SL_MIN(most_rows, pump->timely_rows);
+    if ((pump->rows >= most_rows || pump->bytes >= most_bytes) && pump->pieces >= least_pieces)
+        return 0;
+    int64_t row_bytes = pump->input_row_bytes + pump->output_row_bytes;
+    return SL_MAX(SL_MIN(most_rows, most_bytes / row_bytes) / pieces, 1);
+}
+
+sl_code sl_pump_add(sl_pump *pump, const sl_tensor inputs[], int64_t first_row, int64_t rows,
+                    sl_status *st) {
+    const sl_results whole = {.first_row = first_row, .rows = rows, .inputs = inputs};
+    int64_t step = pump->manner.single ? SL_MIN(rows, 1) : rows, done = 0;
+    do {
+        sl_piece *p;
+        SL_TRY(cut(pump, &whole, done, step, &p, st));
+        enter(pump, pump->end, p);
+    } while ((done += step) < rows);
+    destroy_piece(pump->closing);
+    pump->closing = NULL;
+    return cut(pump, &(sl_results){.first_row = first_row + rows, .rows = rows, .inputs = inputs},
+               0, 0, &pump->closing, st);
+}
+
+/* The end is a message of its own, since one that fails would end the stream all the same. Rows
+ * that must stay together carry it themselves, if they are still to be sent. */
+void sl_pump_end(sl_pump *pump) {
+    if (!pump->manner.ordered || !pump->closing) return;
+    sl_piece *last = pump->first;
+    while (last && last->next) last = last->next;
+    if (!last || last->state != SL_PIECE_WAITING || !pump->settings.uncut) {
+        enter(pump, pump->end, last = pump->closing);
+        pump->closing = NULL;
+    }
+    last->results.ends = true;
+}
+
+/* The estimate rises at once and falls slowly, since too low a one costs memory. */
+static void keep_results(sl_pump *pump, sl_piece *p, const sl_request *request) {
+    int64_t bytes = request->encoded ? (int64_t)request->encoded->bytes : 0;
+    p->plan = sl_plan_retain(request->plan);
+    p->results.encoded = sl_buffer_retain(request->encoded);
+    for (size_t i = 0; i < pump->columns.count; i++) {
+        p->results.tensors[i] = sl_tensor_share(&request->outputs[i]);
+        bytes += sl_tensor_footprint(&request->outputs[i]);
+    }
+    int64_t row_bytes = SL_MAX(bytes / SL_MAX(p->results.rows, 1), pump->manner.least_bytes) + 1;
+    pump->output_row_bytes =
+        SL_MAX(row_bytes, pump->output_row_bytes - pump->output_row_bytes / 16);
+}
+
+/* As TCP's does, a window in use doubles with each timely round, and halves with each late one. */
+static void follow_speed(sl_pump *pump, const sl_piece *p) {
+    if (sl_now_ns() - p->added_ns > timely_ns)
+        pump->timely_rows = SL_MAX(pump->timely_rows - (p->results.rows + 1) / 2, 1);
+    else if (2 * pump->rows >= pump->timely_rows)
+        pump->timely_rows += p->results.rows;
+}
+
+static void on_reply(sl_request *request, const sl_status *st) {
+    sl_piece *p = request->owner;
+    sl_pump *pump = p->pump;
+    pump->open--;
+    p->request = NULL;
+    p->answer = *st;
+    p->state = SL_PIECE_ANSWERED;
+    if (st->code == SL_OK) keep_results(pump, p, request);
+    follow_speed(pump, p);
+    if (st->code == SL_STREAM_RESET) {
+        sl_log(SL_LOG_WARNING, "'%s': the stream '%s' goes on with a fresh state",
+               request->plan->graph->name, pump->settings.key);
+        p->state = SL_PIECE_WAITING;
+        pump->waiting++;
+    }
+    if (pump->settings.wake) pump->settings.wake(pump->settings.context);
+}
+
+static sl_string key_of(const sl_pump *pump) {
+    return (sl_string){pump->settings.key, strlen(pump->settings.key)};
+}
+
+static bool still_fits(const sl_pump *pump, const sl_plan *plan) {
+    const sl_graph *graph = plan->graph;
+    bool fits = graph->inputs.count == pump->input_count && sl_columns_fit(&pump->columns, graph);
+    for (size_t i = 0; fits && i < pump->input_count; i++)
+        fits = strcmp(graph->inputs.items[i].name, pump->inputs[i].name) == 0 &&
+               graph->inputs.items[i].sample_rate == pump->inputs[i].sample_rate;
+    return fits && (pump->settings.uncut || sl_plan_takes_any_cut(plan));
+}
+
+static sl_code choose_plan(sl_pump *pump, sl_plan **out_plan, sl_status *st) {
+    sl_service *service = pump->settings.service;
+    *out_plan = service->plan(service, pump->settings.pipeline);
+    if (!still_fits(pump, *out_plan))
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "the reloaded pipeline has other inputs or outputs, which takes a restart");
+    pump->manner = manner_for(*out_plan, &pump->settings);
+    return SL_OK;
+}
+
+static sl_code submit(sl_pump *pump, sl_piece *p, sl_status *st) {
+    sl_plan *plan;
+    SL_TRY(choose_plan(pump, &plan, st));
+    sl_request *request = sl_request_create(plan);
+    if (!request) return sl_no_memory(st);
+    for (size_t i = 0; i < pump->input_count; i++)
+        request->inputs[i] = sl_tensor_share(&p->tensors[i]);
+    if (sl_request_check(request, st) != SL_OK) {
+        sl_request_destroy(request);
+        return st->code;
+    }
+    request->client = &pump->client;
+    request->stream = key_of(pump);
+    request->ends = p->results.ends;
+    request->unobserved = true;
+    request->encode = pump->settings.encode;
+    request->reply = on_reply;
+    request->owner = p;
+    p->request = request;
+    p->state = SL_PIECE_OPEN;
+    pump->waiting--;
+    pump->open++;
+    pump->settings.service->submit(pump->settings.service, request);
+    return SL_OK;
+}
+
+/* A failed request is sent again in halves until the row that fails stands alone. */
+static sl_code halve_first(sl_pump *pump, sl_status *st) {
+    const sl_results *whole = &pump->first->results;
+    int64_t half = whole->rows / 2;
+    sl_piece *front = NULL, *back = NULL;
+    if (cut(pump, whole, 0, half, &front, st) != SL_OK ||
+        cut(pump, whole, half, whole->rows - half, &back, st) != SL_OK) {
+        destroy_piece(front);
+        return st->code;
+    }
+    sl_pump_retire(pump, take_first(pump));
+    enter(pump, &pump->first, back);
+    enter(pump, &pump->first, front);
+    return SL_OK;
+}
+
+/* The service would show results as they come, which is not always the order of their rows. */
+static void show(const sl_pump *pump, const sl_piece *p) {
+    const sl_service *service = pump->settings.service;
+    sl_request *request = service->observe ? sl_request_create(p->plan) : NULL;
+    if (!request) return;
+    for (size_t i = 0; i < pump->columns.count; i++)
+        request->outputs[i] = sl_tensor_share(&p->results.tensors[i]);
+    request->stream = key_of(pump);
+    request->ends = p->results.ends;
+    request->pipeline = pump->settings.pipeline;
+    service->observe(service->observer, request);
+    sl_request_destroy(request);
+}
+
+/* A window that holds a bad row would fail again with every row that completes it. */
+static void count_failure(sl_pump *pump) {
+    if (!pump->manner.serial || ++pump->failures < MOST_FAILURES || pump->open > 0) return;
+    sl_log(SL_LOG_WARNING,
+           "%d rows failed one after another, so the stream '%s' goes on with a fresh state",
+           MOST_FAILURES, pump->settings.key);
+    pump->settings.service->forget(pump->settings.service, &pump->client);
+    pump->failures = 0;
+}
+
+static sl_code finish_answered(sl_pump *pump, sl_status *st) {
+    while (pump->first && pump->first->state == SL_PIECE_ANSWERED) {
+        bool failed = pump->first->answer.code != SL_OK;
+        if (failed && !pump->settings.uncut && pump->first->results.rows > 1)
+            return halve_first(pump, st);
+        sl_piece *p = take_first(pump);
+        if (failed) {
+            count_failure(pump);
+        } else {
+            pump->failures = 0;
+            show(pump, p);
+        }
+        sl_plan_release(p->plan);
+        p->plan = NULL;
+        *pump->finished_end = p;
+        pump->finished_end = &p->next;
+    }
+    return SL_OK;
+}
+
+sl_code sl_pump_advance(sl_pump *pump, sl_status *st) {
+    SL_TRY(finish_answered(pump, st));
+    for (sl_piece *p = pump->first; p && pump->waiting > 0; p = p->next) {
+        if (pump->manner.serial && p != pump->first) break;
+        if (p->state == SL_PIECE_WAITING) SL_TRY(submit(pump, p, st));
+    }
+    return SL_OK;
+}
+
+sl_piece *sl_pump_collect(sl_pump *pump) {
+    sl_piece *list = pump->finished;
+    pump->finished = NULL;
+    pump->finished_end = &pump->finished;
+    return list;
+}
+
+int64_t sl_pump_rows(const sl_pump *pump) { return pump->rows; }
+
+bool sl_pump_is_empty(const sl_pump *pump) { return pump->pieces == 0; }
