@@ -44,6 +44,8 @@ static const sl_flag flags[] = {
      "Open requests at which a connection stops being read"},
     {"connection-memory", SL_FLAG_SIZE, AT(limits.share_bytes), "SIZE", "32MiB",
      "The same for its bytes of open requests and unsent replies"},
+    {"subscriber-memory", SL_FLAG_SIZE, AT(limits.subscriber_bytes), "SIZE", "8MiB",
+     "How far a subscriber may fall behind before it loses its oldest results"},
     {0},
 };
 

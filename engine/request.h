@@ -30,8 +30,8 @@ struct sl_request {
     bool *wanted;       /* as the outputs; all true at first */
     int64_t timeout_ns; /* from submission; 0 for none */
     sl_client *client;  /* or NULL: all such requests count as one client's */
-    /* The key of its stream, read during submit only. Without one it is a whole stream by itself.
-     */
+    /* The key of its stream, read during submit and by the service's observer. Without one it is a
+     * whole stream by itself. */
     sl_string stream;
     bool ends;       /* it is its stream's last message */
     bool unobserved; /* its submitter tells the service's observer, in an order of its own */

@@ -18,6 +18,8 @@ struct sl_rpc_call {
     sl_stream_place place; /* unused without a key */
     sl_buffer *answer;     /* the result or error, until the reply's turn comes */
     bool answered, failed;
+    bool ends; /* these two are the request's, for subscribers */
+    size_t pipeline;
 
     sl_job parse;
     sl_bytes message;     /* owned only while a worker parses it */
@@ -63,11 +65,19 @@ static void retire(sl_rpc_call *call) {
     destroy(call);
 }
 
+static void publish(const sl_rpc_call *call) {
+    const sl_connection *connection = call->connection;
+    sl_string key = {call->place.key.bytes, call->place.key.size};
+    sl_topic_publish(&connection->server->topics[call->pipeline],
+                     &(sl_topic_result){connection->number, key, call->ends, call->answer});
+}
+
 /* Sends the call's reply if its turn has come, and then those that waited for it. */
 static void send_in_order(sl_rpc_call *call) {
     sl_connection *connection = call->connection;
     while (call && call->answered && (call->place.first || !call->place.key.size)) {
         put_reply(connection, call->id, call->failed, call->answer);
+        if (!call->failed && connection->server->subscription_count > 0) publish(call);
         sl_stream_place *behind =
             call->place.key.size ? sl_streams_leave(&connection->streams, &call->place) : NULL;
         retire(call);
@@ -82,6 +92,8 @@ static void on_reply(sl_request *request, const sl_status *st) {
     if (connection->closing) return;
     call->answered = true;
     call->failed = st->code != SL_OK;
+    call->ends = request->ends;
+    call->pipeline = request->pipeline;
     call->answer = call->failed ? sl_encode_error(st) : sl_buffer_retain(request->encoded);
     set_bytes(call, call->answer ? (int64_t)call->answer->bytes : 0);
     send_in_order(call);
@@ -244,6 +256,7 @@ static void route(sl_rpc_call *call, sl_string pipeline) {
         call->request->client = &call->connection->client;
         call->request->encode = sl_encode_outputs;
         call->request->reply = on_reply;
+        call->request->unobserved = true; /* without state, only we keep a stream's order */
     } else {
         call->answer = sl_encode_error(&st);
         call->answered = call->failed = true;
@@ -293,7 +306,7 @@ static sl_code dispatch(sl_connection *connection, sl_string message, sl_status 
     if (sl_string_is(method, "infer"))
         return begin_infer(connection, message, at, parameters.number, st);
     sl_buffer *result;
-    SL_TRY(sl_rpc_answer(connection->server, method, parameters.number, &result, st));
+    SL_TRY(sl_rpc_answer(connection, method, at, parameters.number, &result, st));
     put_reply(connection, scanner->message.id, false, result);
     sl_buffer_release(result);
     return SL_OK;

@@ -15,9 +15,13 @@ static bool is_inside_message(const sl_connection *c) {
 
 static bool is_held_back(const sl_connection *c) { return c->next || c->backlog.count > 0; }
 
-static int64_t answer_bytes(const sl_connection *c) {
-    return c->open_bytes + sl_rpc_outbox_size(&c->outbox);
+/* Notifications have a limit of their own: in the total, a slow subscriber's would hold others up.
+ */
+static int64_t reply_bytes(const sl_connection *c) {
+    return sl_rpc_outbox_size(&c->outbox) - c->notifying_bytes;
 }
+
+static int64_t answer_bytes(const sl_connection *c) { return c->open_bytes + reply_bytes(c); }
 
 void sl_connection_settle(sl_connection *c) {
     sl_account_set(&c->intake, (int64_t)(c->inbox.stored.count + c->backlog.count) + c->next_bytes);
@@ -31,7 +35,7 @@ static bool may_take_input(const sl_connection *c) {
     if (is_inside_message(c)) return true;
     return !c->next && c->open_count < limits->share_requests &&
            answer_bytes(c) < limits->share_bytes &&
-           !(sl_rpc_outbox_size(&c->outbox) > 0 && sl_budget_pool_full(c->answers.pool));
+           !(reply_bytes(c) > 0 && sl_budget_pool_full(c->answers.pool));
 }
 
 /* Takes no more requests. One that is cut short gets the error, if its id is known. */
@@ -43,6 +47,8 @@ static void stop_input(sl_connection *c, sl_code code, const char *reason) {
         sl_rpc_call_refuse(c, &st);
     }
     c->discarding = true;
+    /* A closing server has no more results, and delivers those that wait. */
+    if (!c->server->closed) sl_rpc_unsubscribe_all(c);
     sl_bytes_clear(&c->inbox.stored);
     sl_account_close(&c->intake);
     sl_rpc_server_schedule(c);
@@ -140,6 +146,7 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer) {
 static void on_sent(sl_rpc_outbox *outbox, int status) {
     sl_connection *c = SL_CONTAINER_OF(outbox, sl_connection, outbox);
     c->wrote = true;
+    c->notifying_bytes = 0;
     if (status != 0) sl_connection_close(c);
     sl_rpc_server_schedule(c);
 }
@@ -149,6 +156,7 @@ static void on_sent(sl_rpc_outbox *outbox, int status) {
 static void end_if_answered(sl_connection *c) {
     if (!c->discarding || c->next || c->open_count > 0 || sl_rpc_outbox_size(&c->outbox) > 0)
         return;
+    sl_rpc_unsubscribe_all(c);
     if (c->input_ended) {
         sl_connection_close(c);
     } else if (!c->output_ended) {
@@ -162,6 +170,7 @@ void sl_connection_turn(sl_connection *c) {
     sl_connection_settle(c);
     take_backlog(c);
     sl_connection_settle(c);
+    if (c->outbox.sending.size == 0) c->notifying_bytes = sl_rpc_notify(c);
     if (sl_rpc_outbox_flush(&c->outbox) != 0) sl_connection_close(c);
     if (!c->closing) update_reading(c);
     if (!c->closing) end_if_answered(c);
@@ -224,6 +233,7 @@ static void on_closed(uv_handle_t *handle) {
 void sl_connection_close(sl_connection *c) {
     if (c->closing) return;
     c->closing = true;
+    sl_rpc_unsubscribe_all(c);
     sl_rpc_call_abandon_all(c);
     sl_account_close(&c->intake);
     sl_account_close(&c->answers);
@@ -255,4 +265,5 @@ void sl_connection_init(sl_connection *c, sl_rpc_server *server) {
     c->intake = (sl_account){&server->budget->intake, resume_intake};
     c->answers = (sl_account){&server->budget->answers, resume_answers};
     TAILQ_INIT(&c->open);
+    TAILQ_INIT(&c->subscriptions);
 }

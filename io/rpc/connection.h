@@ -1,10 +1,12 @@
 /* The server's inside. server.c accepts connections and gives them turns and ticks; connection.c
- * moves one's bytes; call.c takes each of its requests from message to reply. */
+ * moves one's bytes; call.c takes each of its requests from message to reply; subscribe.c sends it
+ * the results that it has subscribed to. */
 #pragma once
 
 #include "io/rpc/inbox.h"
 #include "io/rpc/outbox.h"
 #include "io/rpc/server.h"
+#include "io/rpc/topic.h"
 
 enum { SL_RPC_TICK_MS = 100 };
 
@@ -12,6 +14,7 @@ typedef struct sl_rpc_call sl_rpc_call;
 
 typedef struct sl_connection {
     sl_rpc_server *server;
+    uint64_t number; /* from 1, in the order of their arrival */
     sl_socket socket;
     TAILQ_ENTRY(sl_connection) link, turn_link;
     bool wants_turn;
@@ -30,6 +33,9 @@ typedef struct sl_connection {
     int64_t open_count, open_bytes;
     sl_client client;
     struct sl_streams *streams; /* NULL while no open call has a stream */
+
+    TAILQ_HEAD(, sl_subscription) subscriptions;
+    int64_t notifying_bytes; /* of notifications, in the write that is under way */
 
     bool reading;
     bool discarding; /* it takes no more requests, and reads only to find the end */
@@ -68,6 +74,10 @@ struct sl_rpc_server {
     size_t cut_off;
 
     char scratch[SL_READ_BYTES]; /* every connection reads here */
+
+    int64_t subscription_count;
+    size_t topic_count;
+    sl_topic topics[]; /* as the service's pipelines */
 };
 
 /* server.c */
@@ -105,8 +115,18 @@ void sl_rpc_call_submit_next(sl_connection *connection);
 /* Of a closing connection: ends every call but one that a worker has. */
 void sl_rpc_call_abandon_all(sl_connection *connection);
 
+/* subscribe.c */
+
+/* `pipeline` is an index in the service. Doing either twice changes nothing. */
+sl_code sl_rpc_subscribe(sl_connection *connection, size_t pipeline, sl_status *st);
+void sl_rpc_unsubscribe(sl_connection *connection, size_t pipeline);
+void sl_rpc_unsubscribe_all(sl_connection *connection);
+/* Puts one write's worth of waiting results into the outbox, and returns how many bytes. */
+int64_t sl_rpc_notify(sl_connection *connection);
+
 /* methods.c */
 
-/* The result of a method other than `infer`. */
-sl_code sl_rpc_answer(sl_rpc_server *server, sl_string method, uint64_t parameter_count,
-                      sl_buffer **out_result, sl_status *st);
+/* The result of a method other than `infer`. `parameters` is the first of them, in a scanned
+ * message. */
+sl_code sl_rpc_answer(sl_connection *connection, sl_string method, const char *parameters,
+                      uint64_t parameter_count, sl_buffer **out_result, sl_status *st);

@@ -106,7 +106,7 @@ static void pack_outputs(msgpack_packer *packer, const sl_request *request) {
     }
 }
 
-sl_code sl_encode_outputs(sl_request *request, sl_status *st) {
+sl_code sl_pack_outputs(const sl_request *request, sl_buffer **out_packed, sl_status *st) {
     const sl_graph *graph = request->plan->graph;
     for (size_t i = 0; i < graph->outputs.count; i++)
         if (request->wanted[i] && sl_check_packable(&request->outputs[i], st) != SL_OK)
@@ -114,9 +114,13 @@ sl_code sl_encode_outputs(sl_request *request, sl_status *st) {
     cursor to = {0};
     msgpack_packer packer = {&to, advance};
     pack_outputs(&packer, request);
-    request->encoded = sl_buffer_create(to.size);
-    if (!request->encoded) return sl_no_memory(st);
-    to = (cursor){request->encoded->data};
+    *out_packed = sl_buffer_create(to.size);
+    if (!*out_packed) return sl_no_memory(st);
+    to = (cursor){(*out_packed)->data};
     pack_outputs(&packer, request);
     return SL_OK;
+}
+
+sl_code sl_encode_outputs(sl_request *request, sl_status *st) {
+    return sl_pack_outputs(request, &request->encoded, st);
 }

@@ -27,5 +27,7 @@ sl_buffer *sl_packing_end(sl_packing *packing);
 
 /* {code, message}, or NULL without memory. */
 sl_buffer *sl_encode_error(const sl_status *failure);
-/* An sl_request's `encode`: the map of its wanted outputs. */
+/* The map of the request's wanted outputs, in a new buffer. */
+sl_code sl_pack_outputs(const sl_request *request, sl_buffer **out_packed, sl_status *st);
+/* The same as an sl_request's `encode`. */
 sl_code sl_encode_outputs(sl_request *request, sl_status *st);

@@ -18,5 +18,7 @@ sources += files(
   'scan.c',
   'server.c',
   'streams.c',
+  'subscribe.c',
+  'topic.c',
   'value.c',
 )

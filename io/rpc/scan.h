@@ -36,7 +36,7 @@ typedef struct {
 /* The whole header must be there, as it is at any value of a scanned message. */
 sl_header sl_header_read(const char *data);
 
-typedef enum { SL_RPC_REQUEST, SL_RPC_REPLY } sl_rpc_kind;
+typedef enum { SL_RPC_REQUEST, SL_RPC_REPLY, SL_RPC_NOTIFICATION } sl_rpc_kind;
 
 typedef enum {
     SL_SCAN_MORE,    /* nothing to report yet */

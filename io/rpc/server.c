@@ -68,7 +68,7 @@ static void accept_connection(sl_rpc_server *server) {
     TAILQ_INSERT_TAIL(&server->connections, connection, link);
     bool fits = ++server->counts.open <= (uint64_t)server->limits.max_connections;
     if (uv_accept(&server->listener.stream, &connection->socket.stream) == 0 && fits) {
-        server->counts.accepted++;
+        connection->number = ++server->counts.accepted;
         sl_rpc_server_schedule(connection);
         return;
     }
@@ -91,13 +91,20 @@ static void on_connection(uv_stream_t *listener, int status) {
 
 sl_rpc_server *sl_rpc_server_create(sl_service *service, sl_budget *budget,
                                     const sl_rpc_limits *limits) {
-    sl_rpc_server *server = sl_calloc(1, sizeof *server);
+    size_t pipelines = 0;
+    while (service->plan(service, pipelines)) pipelines++;
+    sl_rpc_server *server = sl_calloc(1, sizeof *server + pipelines * sizeof(sl_topic));
     if (!server) return NULL;
+    server->topic_count = pipelines;
     server->service = service;
     server->budget = budget;
     server->limits = *limits;
     server->limits.share_bytes =
         SL_MIN(limits->share_bytes, budget->answers.limit / LEAST_SHARES + 1);
+    server->limits.subscriber_bytes =
+        SL_MIN(limits->subscriber_bytes, budget->answers.limit / LEAST_SHARES);
+    for (size_t i = 0; i < pipelines; i++)
+        server->topics[i].limit_bytes = server->limits.subscriber_bytes;
     TAILQ_INIT(&server->connections);
     TAILQ_INIT(&server->turns);
     uv_idle_init(service->loop, &server->turn);

@@ -16,11 +16,14 @@ typedef struct {
     int64_t share_requests, share_bytes;
     /* How long a client may leave a message unfinished, or replies unread, without progress. */
     int64_t stall_ns;
+    /* How far a subscriber may fall behind before it loses results. This one may be 0. */
+    int64_t subscriber_bytes;
 } sl_rpc_limits;
 
 typedef struct sl_rpc_server sl_rpc_server;
 
-/* The service and the budget must outlive the server. NULL without memory. */
+/* The service and the budget must outlive the server, which is the service's observer while it has
+ * subscribers. NULL without memory. */
 sl_rpc_server *sl_rpc_server_create(sl_service *service, sl_budget *budget,
                                     const sl_rpc_limits *limits);
 

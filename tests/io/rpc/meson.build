@@ -3,4 +3,5 @@ unit_tests += [
   'io/rpc/budget',
   'io/rpc/codec',
   'io/rpc/scan',
+  'io/rpc/topic',
 ]
