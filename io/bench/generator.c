@@ -3,7 +3,9 @@
 #include "io/bench/generator.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -99,6 +101,19 @@ static int64_t time_left_ns(const generator *g, int64_t due_ns, int64_t now_ns) 
     return timeout_ns > 0 ? SL_MAX(timeout_ns - SL_MAX(now_ns - due_ns, 0), 1000) : 0;
 }
 
+/* Each stream goes through the records in order, from a place of its own. */
+static sl_code send_next(generator *g, int64_t timeout_ns, uint32_t tag, sl_status *st) {
+    int64_t number = g->sent++, streams = g->load->streams;
+    sl_rpc_options options = {.timeout_ns = timeout_ns};
+    char key[24];
+    if (streams > 0) {
+        int64_t stream = number % streams;
+        options.stream = (sl_string){key, (size_t)snprintf(key, sizeof key, "%" PRId64, stream)};
+        number = number / streams + stream * g->workload->records / streams;
+    }
+    return g->target->send(g->target, sl_workload_request(g->workload, number), &options, tag, st);
+}
+
 static sl_code send_due(generator *g, int64_t now_ns, sl_status *st) {
     /* Counted ahead, since replies from inside `send` would otherwise keep this going. */
     for (int64_t room = g->load->max_open - g->open; room > 0; room--) {
@@ -106,9 +121,7 @@ static sl_code send_due(generator *g, int64_t now_ns, sl_status *st) {
         if (g->load->rate > 0 && due_ns > now_ns) break;
         uint32_t tag = g->free_tags[g->load->max_open - ++g->open];
         g->due_ns[tag] = due_ns;
-        g->sent++;
-        sl_rpc_options options = {.timeout_ns = time_left_ns(g, due_ns, now_ns)};
-        SL_TRY(g->target->send(g->target, sl_workload_next(g->workload), &options, tag, st));
+        SL_TRY(send_next(g, time_left_ns(g, due_ns, now_ns), tag, st));
     }
     return SL_OK;
 }

@@ -10,6 +10,7 @@ typedef struct {
     /* Requests per second, each timed from when it was due, even if max_open made it wait. At 0 a
      * request is sent whenever fewer than max_open are open. */
     double rate;
+    int64_t streams;    /* that take turns to send; at 0 requests have no key */
     int64_t timeout_ns; /* from when a request was due; 0 for none */
     int64_t warmup_ns, measure_ns;
 } sl_load;

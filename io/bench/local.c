@@ -22,6 +22,8 @@ static sl_code send_request(sl_bench_target *target, const sl_tensor inputs[],
     for (size_t i = 0; i < target->input_count; i++)
         request->inputs[i] = sl_tensor_share(&inputs[i]);
     request->timeout_ns = options->timeout_ns;
+    request->stream = options->stream;
+    request->ends = options->ends;
     request->reply = on_reply;
     request->owner = target;
     request->tag = tag;

@@ -7,10 +7,11 @@
 #include "engine/log.h"
 
 enum { MADE_UP_LENGTH = 16 }; /* of an axis, other than the rows, whose size is free */
+enum { DEFAULT_CHUNK_NS = 20000000, MOST_CHUNK_ROWS = 1 << 24 };
 
 struct sl_workload_input {
     sl_tensor all;
-    bool records; /* a request gets one row of it */
+    bool records; /* a request gets only some rows of it */
 };
 
 static const char sentence[] =
@@ -23,7 +24,8 @@ static void fill_numbers(const sl_tensor *tensor) {
         sl_store_real(tensor->dtype, tensor->data, i, floats ? sin((double)i + 1) : 1);
 }
 
-static sl_code make_up(const sl_input_type *input, sl_tensor *out_tensor, sl_status *st) {
+static sl_code make_up(const sl_input_type *input, int64_t rows, sl_tensor *out_tensor,
+                       sl_status *st) {
     if (input->type.rank == SL_UNKNOWN_RANK)
         return sl_fail(st, SL_INVALID_INPUT,
                        "input '%s' has no declared shape to make one up from; add --input %s=FILE",
@@ -31,6 +33,7 @@ static sl_code make_up(const sl_input_type *input, sl_tensor *out_tensor, sl_sta
     *out_tensor = sl_tensor_shaped(input->type.dtype, input->type.rank, input->type.shape);
     for (int axis = 0; axis < out_tensor->rank; axis++)
         if (out_tensor->shape[axis] < 0) out_tensor->shape[axis] = axis ? MADE_UP_LENGTH : 1;
+    if (sl_input_has_rows(input)) out_tensor->shape[0] = rows;
     SL_TRY(sl_tensor_allocate(out_tensor, st));
     if (sl_dtype_in(out_tensor->dtype, SL_TEXTS)) {
         for (int64_t i = 0, count = sl_tensor_count(out_tensor); i < count; i++)
@@ -43,53 +46,108 @@ static sl_code make_up(const sl_input_type *input, sl_tensor *out_tensor, sl_sta
     return SL_OK;
 }
 
-static sl_code adopt_files(sl_workload *workload, const sl_inputs *files, sl_status *st) {
-    const char *counted = NULL; /* the file that gave workload->records */
+static sl_code choose_rate(sl_workload *workload, int64_t stated, double given, sl_status *st) {
+    if (stated > 0 && given > 0 && given != (double)stated)
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "--sample-rate is %.9g, but the input has %" PRId64 " rows a second", given,
+                       stated);
+    workload->row_rate = stated > 0 ? (double)stated : given;
+    return SL_OK;
+}
+
+static sl_code size_chunks(sl_workload *workload, const sl_input_type types[], int64_t stated_rate,
+                           const sl_chunking *chunking, sl_status *st) {
+    bool has_rows = false;
+    for (size_t i = 0; i < workload->count; i++) {
+        has_rows |= sl_input_has_rows(&types[i]);
+        if (stated_rate == 0) stated_rate = types[i].sample_rate;
+    }
+    if (!has_rows)
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "--streams needs an input with rows, a free first axis, to cut into chunks");
+    SL_TRY(choose_rate(workload, stated_rate, chunking->row_rate, st));
+    double rate = workload->row_rate, rows = (double)chunking->rows;
+    if (chunking->duration_ns > 0 && rate == 0)
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "the input states no rate; add --sample-rate, or give --chunk in rows");
+    if (chunking->duration_ns > 0)
+        rows = round(rate * (double)chunking->duration_ns / 1e9);
+    else if (rows == 0)
+        rows = fmax(round(rate * DEFAULT_CHUNK_NS / 1e9), 1);
+    if (rows < 1 || rows > MOST_CHUNK_ROWS)
+        return sl_fail(st, SL_INVALID_INPUT, "--chunk comes to %.9g rows; expected 1 to %d", rows,
+                       MOST_CHUNK_ROWS);
+    workload->rows = (int64_t)rows;
+    return SL_OK;
+}
+
+static sl_code adopt_files(sl_workload *workload, const sl_inputs *files, bool chunked,
+                           sl_status *st) {
+    const char *counted = NULL; /* the file that gave these rows */
+    int64_t counted_rows = 0;
     for (size_t i = 0; i < files->count; i++) {
         const sl_input *file = &files->items[i];
         if (!file->path) continue;
-        bool records = file->source.reader->records && sl_input_has_rows(&file->wanted);
+        bool records =
+            (chunked || file->source.reader->records) && sl_input_has_rows(&file->wanted);
         workload->inputs[i] = (struct sl_workload_input){sl_tensor_share(&file->whole), records};
         if (!records) continue;
         const char *name = file->source.feed.name;
         int64_t rows = file->whole.shape[0];
         if (rows == 0) return sl_fail(st, SL_INVALID_INPUT, "%s is empty", name);
-        if (counted && rows != workload->records)
+        if (rows < workload->rows)
+            return sl_fail(st, SL_INVALID_INPUT,
+                           "%s has %" PRId64 " rows, fewer than one --chunk of %" PRId64, name,
+                           rows, workload->rows);
+        if (counted && rows != counted_rows)
             return sl_fail(st, SL_INVALID_INPUT,
                            "%s has %" PRId64 " rows, but %s has %" PRId64
                            "; inputs need the same number of rows",
-                           counted, workload->records, name, rows);
+                           counted, counted_rows, name, rows);
         counted = name;
-        workload->records = rows;
+        counted_rows = rows;
+        workload->records = rows / workload->rows;
     }
     return SL_OK;
 }
 
-static sl_code read_files(sl_workload *workload, const sl_input_type types[],
-                          const char *const words[], size_t word_count, sl_status *st) {
+static sl_code read_files(sl_workload *workload, const sl_input_type types[], sl_words words,
+                          const sl_chunking *chunking, sl_status *st) {
     sl_inputs files;
-    sl_code code = sl_inputs_open(&files, types, workload->count, words, word_count, st);
+    sl_code code = sl_inputs_open(&files, types, workload->count, words.items, words.count, st);
     if (code == SL_OK) code = sl_inputs_load(&files, st);
-    if (code == SL_OK) code = adopt_files(workload, &files, st);
+    if (code == SL_OK && chunking)
+        code = size_chunks(workload, types, sl_inputs_rate(&files), chunking, st);
+    if (code == SL_OK) code = adopt_files(workload, &files, chunking != NULL, st);
     sl_inputs_close(&files);
     return code;
 }
 
+static sl_code make_up_all(sl_workload *workload, const sl_input_type types[],
+                           const sl_chunking *chunking, sl_status *st) {
+    if (chunking) SL_TRY(size_chunks(workload, types, 0, chunking, st));
+    for (size_t i = 0; i < workload->count; i++)
+        if (!types[i].optional)
+            SL_TRY(make_up(&types[i], workload->rows, &workload->inputs[i].all, st));
+    return SL_OK;
+}
+
 sl_code sl_workload_open(sl_workload *workload, const sl_input_type types[], size_t type_count,
-                         const char *const words[], size_t word_count, sl_status *st) {
+                         sl_words words, const sl_chunking *chunking, sl_status *st) {
     *workload = (sl_workload){.inputs = sl_calloc(type_count + 1, sizeof *workload->inputs),
                               .request = sl_calloc(type_count + 1, sizeof(sl_tensor)),
                               .records = 1,
                               .rows = 1};
     if (!workload->inputs || !workload->request) return sl_no_memory(st);
     workload->count = type_count;
-    if (word_count > 0) SL_TRY(read_files(workload, types, words, word_count, st));
+    SL_TRY(words.count > 0 ? read_files(workload, types, words, chunking, st)
+                           : make_up_all(workload, types, chunking, st));
+    int64_t record_rows = workload->rows;
     for (size_t i = 0; i < type_count; i++) {
         struct sl_workload_input *input = &workload->inputs[i];
-        if (word_count == 0 && !types[i].optional) SL_TRY(make_up(&types[i], &input->all, st));
         if (!input->all.dtype) continue;
         workload->request[i] = input->all;
-        if (input->records) workload->request[i].shape[0] = 1;
+        if (input->records) workload->request[i].shape[0] = record_rows;
         if (sl_input_has_rows(&types[i])) workload->rows = workload->request[i].shape[0];
         workload->bytes +=
             sl_tensor_footprint(&input->all) / (input->records ? workload->records : 1);
@@ -104,13 +162,13 @@ void sl_workload_close(sl_workload *workload) {
     *workload = (sl_workload){0};
 }
 
-const sl_tensor *sl_workload_next(sl_workload *workload) {
+const sl_tensor *sl_workload_request(sl_workload *workload, int64_t number) {
     for (size_t i = 0; i < workload->count; i++) {
         const sl_tensor *all = &workload->inputs[i].all;
         if (!workload->inputs[i].records) continue;
         int64_t row_bytes = all->strides[0] * (int64_t)sl_dtype_size(all->dtype);
-        workload->request[i].data = (char *)all->data + workload->next * row_bytes;
+        int64_t first_row = number % workload->records * workload->request[i].shape[0];
+        workload->request[i].data = (char *)all->data + first_row * row_bytes;
     }
-    workload->next = (workload->next + 1) % workload->records;
     return workload->request;
 }
