@@ -129,7 +129,8 @@ static sl_code settle(sl_plan *plan, const sl_rule *const rules[], size_t count,
         bool changed = plan->fusions.count > applied;
         if (changed) sl_graph_prune(plan->graph);
         if (!changed && first >= reached) {
-            if (rules[first]->noted_early) SL_TRY(walk(plan, note_near_misses, rules + first, 1, st));
+            if (rules[first]->noted_early)
+                SL_TRY(walk(plan, note_near_misses, rules + first, 1, st));
             reached = end;
         }
         first = changed ? 0 : end;
