@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "engine/alloc.h"
 #include "engine/log.h"
+#include "io/endpoints/check.h"
 #include "io/files/compare.h"
 #include "scheduler/machine.h"
 
@@ -26,6 +27,7 @@ static void check_target(const char *target, const sl_invocation *call, const sl
         if (sl_machine_place(machine, stage, &placement, &st) != SL_OK)
             sl_problem(problems, stage->settings.place, "%s", st.text);
     }
+    sl_endpoints_check(&plan, 1, problems);
     if (problems->count == known) printf("%s: ok\n", target);
     sl_plan_release(plan);
 }

@@ -6,6 +6,7 @@
 #include "engine/alloc.h"
 #include "engine/log.h"
 #include "fusion/self_check.h"
+#include "io/endpoints/check.h"
 
 enum { STACK_BYTES = 8 << 20 };
 
@@ -70,13 +71,22 @@ void sl_reloader_start(sl_reloader *reloader) {
     if (error) log_failure(strerror(error));
 }
 
+/* A pipeline with sources keeps its name, and so its target's place. */
+static sl_code check_endpoints(const sl_reloader *self, sl_status *st) {
+    sl_service *service = sl_scheduler_service(self->scheduler);
+    for (size_t i = 0; i < self->call->operands.count; i++)
+        SL_TRY(sl_endpoints_check_reload(service->plan(service, i), self->plans[i], st));
+    return SL_OK;
+}
+
 static void switch_over(sl_reloader *self) {
     sl_status st;
     if (sl_cli_report(&self->problems) != SL_EXIT_DONE) {
         log_failure("see the problems above");
         return;
     }
-    if (sl_scheduler_reload(self->scheduler, self->plans, self->drain_ns, &st) != SL_OK) {
+    if (check_endpoints(self, &st) != SL_OK ||
+        sl_scheduler_reload(self->scheduler, self->plans, self->drain_ns, &st) != SL_OK) {
         log_failure(st.text);
         return;
     }

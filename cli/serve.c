@@ -1,5 +1,6 @@
-/* sluice serve: answers requests until a signal, then drains. SIGHUP reloads. */
+/* sluice serve: answers requests and runs sources until a signal, then drains. SIGHUP reloads. */
 #include <inttypes.h>
+#include <omp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -7,7 +8,10 @@
 
 #include "cli/command.h"
 #include "cli/reload.h"
+#include "engine/alloc.h"
 #include "engine/log.h"
+#include "io/endpoints/check.h"
+#include "io/endpoints/endpoints.h"
 #include "io/rpc/server.h"
 
 /* Requests that the drain timeout cuts off get an error, which needs this long to leave. */
@@ -56,6 +60,9 @@ typedef struct {
     sl_reloader reloader;
     sl_budget budget;
     sl_rpc_server *server;
+    sl_endpoints *endpoints; /* NULL if no pipeline has sources */
+    bool ends_with_sources;
+    bool reading, answering; /* what a drain still waits for */
     uv_signal_t signals[SL_COUNT_OF(watched_signals)];
     enum { SERVING, DRAINING, CLOSING, CLOSED } phase;
     int64_t signalled_ns, allowed_ns; /* when the drain began, and how long it may take */
@@ -101,11 +108,43 @@ static void close_server(serving *s) {
     sl_rpc_server_close(s->server, SL_MAX(left_ns, last_flush_ns), on_closed, s);
 }
 
+static void close_if_drained(serving *s) {
+    if (s->phase == DRAINING && !s->reading && !s->answering) close_server(s);
+}
+
 static void on_drained(void *context, size_t cut_off) {
+    serving *s = context;
     if (cut_off > 0)
         sl_log(SL_LOG_WARNING, "the drain was cut short: %zu request(s) got 'unavailable'",
                cut_off);
-    close_server(context);
+    s->answering = false;
+    close_if_drained(s);
+}
+
+/* A second call cuts it short. */
+static void drain(serving *s) {
+    sl_reloader_stop(&s->reloader);
+    bool first = s->phase == SERVING;
+    s->signalled_ns = sl_now_ns();
+    s->allowed_ns = first ? s->settings->drain_ns : 0;
+    if (first) {
+        s->phase = DRAINING;
+        sl_rpc_server_stop_listening(s->server);
+    }
+    if (s->phase == CLOSING) close_server(s);
+    if (s->phase != DRAINING) return;
+    if (s->reading) sl_endpoints_stop(s->endpoints, s->allowed_ns);
+    s->answering = true;
+    sl_scheduler_drain(s->scheduler, s->allowed_ns, on_drained, s);
+}
+
+static void on_sources_ended(void *context) {
+    serving *s = context;
+    s->reading = false;
+    if (s->phase == SERVING && s->ends_with_sources)
+        drain(s);
+    else
+        close_if_drained(s);
 }
 
 static void on_signal(uv_signal_t *handle, int number) {
@@ -114,19 +153,34 @@ static void on_signal(uv_signal_t *handle, int number) {
         sl_reloader_start(&s->reloader);
         return;
     }
-    sl_reloader_stop(&s->reloader);
     bool first = s->phase == SERVING;
-    s->signalled_ns = sl_now_ns();
-    s->allowed_ns = first ? s->settings->drain_ns : 0;
-    if (first) {
-        s->phase = DRAINING;
-        sl_rpc_server_stop_listening(s->server);
-        sl_log(SL_LOG_INFO, "draining; a second signal cuts it short");
+    drain(s);
+    if (first) sl_log(SL_LOG_INFO, "draining; a second signal cuts it short");
+}
+
+/* Returns the exit status that the sources and sinks of all pipelines earn. */
+static int survey_endpoints(serving *s, size_t pipelines, bool listens) {
+    sl_service *service = sl_scheduler_service(s->scheduler);
+    sl_plan **plans = sl_calloc(pipelines, sizeof(sl_plan *));
+    if (!plans) return sl_cli_fail(&(sl_status){SL_NO_MEMORY, "out of memory"});
+    size_t fed = 0;
+    for (size_t i = 0; i < pipelines; i++) {
+        plans[i] = service->plan(service, i);
+        fed += plans[i]->graph->sources.count > 0;
     }
-    if (s->phase == DRAINING)
-        sl_scheduler_drain(s->scheduler, s->allowed_ns, on_drained, s);
-    else if (s->phase == CLOSING)
-        close_server(s);
+    s->reading = fed > 0;
+    s->ends_with_sources = fed == pipelines || !listens;
+    sl_problems problems = {0};
+    sl_endpoints_check(plans, pipelines, &problems);
+    sl_free(plans);
+    return sl_cli_report(&problems);
+}
+
+static sl_code start_endpoints(serving *s, sl_status *st) {
+    int chosen = sl_cores_count(&s->reloader.call->scheduler.cores);
+    return sl_endpoints_start(sl_scheduler_service(s->scheduler),
+                              chosen ? chosen : omp_get_num_procs(), on_sources_ended, s,
+                              &s->endpoints, st);
 }
 
 static sl_code watch_signals(serving *s, sl_status *st) {
@@ -153,7 +207,7 @@ static void ignore_signals(serving *s) {
 
 static sl_code listen_on(serving *s, sl_address *address, sl_status *st) {
     if (!address) {
-        sl_log(SL_LOG_WARNING, "--listen is off, so no request can arrive");
+        if (!s->reading) sl_log(SL_LOG_WARNING, "--listen is off, so no request can arrive");
         return SL_OK;
     }
     raise_descriptor_limit(s->settings->limits.max_connections);
@@ -185,6 +239,7 @@ static sl_code run_server(serving *s, sl_address *address, sl_status *st) {
     sl_code code = s->server ? sl_reloader_open(&s->reloader, st) : sl_no_memory(st);
     if (code == SL_OK) code = watch_signals(s, st);
     if (code == SL_OK) code = listen_on(s, address, st);
+    if (code == SL_OK && s->reading) code = start_endpoints(s, st);
     if (s->server) {
         if (code != SL_OK) close_server(s);
         uv_run(&s->loop, UV_RUN_DEFAULT);
@@ -213,8 +268,11 @@ static int serve(const sl_invocation *call) {
     }
     status = sl_cli_start(call, &s.loop, &s.scheduler);
     s.reloader = (sl_reloader){call, s.scheduler, s.settings->drain_ns};
+    if (status == SL_EXIT_DONE) status = survey_endpoints(&s, call->operands.count, listens);
     if (status == SL_EXIT_DONE && run_server(&s, listens ? &address : NULL, &st) != SL_OK)
         status = sl_cli_fail(&st);
+    if (s.endpoints && sl_endpoints_failed(s.endpoints)) status = SL_EXIT_FAILED;
+    sl_endpoints_destroy(s.endpoints);
     bool still_loading = !sl_reloader_close(&s.reloader);
     sl_scheduler_destroy(s.scheduler);
     uv_run(&s.loop, UV_RUN_DEFAULT);

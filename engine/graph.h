@@ -5,6 +5,7 @@
 #pragma once
 
 #include "engine/array.h"
+#include "engine/endpoint.h"
 #include "engine/locals.h"
 #include "engine/op.h"
 #include "engine/precision.h"
@@ -83,6 +84,7 @@ typedef struct {
     SL_ARRAY(sl_value *) values;
     SL_ARRAY(sl_terminal) inputs, outputs;
     SL_ARRAY(sl_group *) groups;
+    sl_endpoint_list sources, sinks;
     sl_region region;       /* for anything that should live as long as the graph */
     int64_t folding_credit; /* bytes that may still be computed ahead of time */
     sl_locals prepared;     /* what the nodes of its consuming programs share */

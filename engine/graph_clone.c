@@ -85,7 +85,11 @@ sl_graph *sl_graph_clone(const sl_graph *graph) {
     sl_symbols_destroy(copy->symbols);
     copy->symbols = sl_symbols_clone(graph->symbols);
     copy->folding_credit = graph->folding_credit;
-    bool whole = copy->symbols && clone_values(copy, graph) && clone_groups(copy, graph);
+    copy->sources = graph->sources;
+    copy->sinks = graph->sinks;
+    bool whole = copy->symbols && clone_values(copy, graph) && clone_groups(copy, graph) &&
+                 sl_endpoints_keep(&copy->sources, &copy->region) &&
+                 sl_endpoints_keep(&copy->sinks, &copy->region);
     for (size_t i = 1; whole && i < graph->spaces.count; i++)
         whole = sl_array_push(&copy->spaces, graph->spaces.items[i]);
     for (const sl_node *node = graph->first; whole && node; node = node->next)

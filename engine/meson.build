@@ -5,6 +5,7 @@ sources += files(
   'dim.c',
   'dim_text.c',
   'dtype.c',
+  'endpoint.c',
   'fold.c',
   'frame.c',
   'graph.c',

@@ -1,6 +1,7 @@
 subdir('bench')
 subdir('builtin')
 subdir('config')
+subdir('endpoints')
 subdir('files')
 subdir('hub')
 subdir('model')

@@ -52,7 +52,17 @@ static sl_string unscanned(sl_lines *lines) {
     return (sl_string){rest.data + skip, rest.size - skip};
 }
 
+/* Drops a skipped line as it arrives, however long it is. */
+static void drop_skipped(sl_lines *lines) {
+    const char *text = sl_feed_data(lines->feed);
+    size_t held = sl_feed_size(lines->feed), size = find_ending(text, 0, held);
+    lines->skipping = size == held;
+    lines->after_cr = size < held && text[size] == '\r';
+    lines->feed->consumed += size + (size < held);
+}
+
 sl_code sl_lines_scan(sl_lines *lines, int64_t wanted, sl_status *st) {
+    if (lines->skipping) drop_skipped(lines);
     while (lines->ready < wanted) {
         sl_string rest = unscanned(lines);
         size_t size = lines->searched = find_ending(rest.data, lines->searched, rest.size);
@@ -69,15 +79,10 @@ sl_code sl_lines_scan(sl_lines *lines, int64_t wanted, sl_status *st) {
     return SL_OK;
 }
 
-bool sl_lines_skip(sl_lines *lines) {
-    sl_string rest = unscanned(lines);
-    size_t size = lines->searched;
-    if (size > SL_MAX_LINE_BYTES) return false;
-    lines->after_cr = size < rest.size && rest.data[size] == '\r';
-    lines->feed->consumed += size + (size < rest.size);
+void sl_lines_skip(sl_lines *lines) {
+    lines->skipping = true;
     lines->searched = 0;
     lines->taken++;
-    return true;
 }
 
 /* Walks the first `count` ready lines, noting them in `out_lines` if given; returns their bytes. */

@@ -20,12 +20,13 @@ typedef struct {
     size_t ready_bytes;   /* of the waiting lines, with their endings */
     size_t searched;      /* bytes after those that are known to hold no ending */
     bool after_cr;        /* the last ending was a CR, to which an LF may still belong */
+    bool skipping;        /* what comes before the next ending is dropped */
 } sl_lines;
 
 /* Counts the whole lines that the feed holds, without reading, until `ready` reaches `wanted`. A
  * line that is too long or not UTF-8 is an error; those before it can still be taken. */
 sl_code sl_lines_scan(sl_lines *lines, int64_t wanted, sl_status *st);
-/* With no line ready, passes over the one on which the scan failed; false if it is too long. */
-bool sl_lines_skip(sl_lines *lines);
+/* With no line ready, passes over the one on which the scan failed. */
+void sl_lines_skip(sl_lines *lines);
 /* Takes `count` of the ready lines. */
 sl_code sl_lines_take(sl_lines *lines, int64_t count, sl_tensor *out_lines, sl_status *st);

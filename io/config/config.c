@@ -58,6 +58,8 @@ static const struct section {
     {"state", sl_load_states, MAP | DEFINES},
     {"nodes", sl_load_nodes, MAP | DEFINES},
     {"outputs", load_outputs, MAP | REQUIRED},
+    {"sources", sl_load_sources, MAP | OUTERMOST},
+    {"sinks", sl_load_sinks, MAP | OUTERMOST},
 };
 
 static bool load_section(sl_loader *loader, const struct section *section, sl_yaml *value) {

@@ -157,6 +157,8 @@ void sl_load_inputs(sl_loader *loader, sl_yaml *section);
 void sl_load_constants(sl_loader *loader, sl_yaml *section);
 void sl_load_groups(sl_loader *loader, sl_yaml *section);
 void sl_load_nodes(sl_loader *loader, sl_yaml *section);
+void sl_load_sources(sl_loader *loader, sl_yaml *section); /* these two in endpoints.c */
+void sl_load_sinks(sl_loader *loader, sl_yaml *section);
 /* Whether text can name a symbolic dimension. */
 bool sl_config_is_symbol(const char *text);
 /* A constant from a map as in the `constants` section. */

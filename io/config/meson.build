@@ -4,6 +4,7 @@ sources += files(
   'config.c',
   'constants.c',
   'document.c',
+  'endpoints.c',
   'fields.c',
   'groups.c',
   'inliners.c',

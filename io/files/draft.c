@@ -61,9 +61,23 @@ sl_code sl_draft_open(sl_draft *draft, const char *path, const sl_inputs *inputs
     return draft->fd < 0 ? cannot_write(draft, SL_INVALID_INPUT, st) : SL_OK;
 }
 
+/* How much a pipe takes without waiting, once it takes anything; 0 if writing is stopped instead.
+ * It is whole lines where it can be, so that stopping leaves no half of one. */
+static size_t await_room(const sl_draft *draft, const char *data, size_t bytes) {
+    struct pollfd watches[] = {{draft->fd, POLLOUT}, {draft->stop_fd, POLLIN}};
+    while (poll(watches, 2, -1) < 0 && errno == EINTR) continue;
+    if (watches[1].revents) return 0;
+    if (bytes <= PIPE_BUF) return bytes;
+    const char *last = memrchr(data, '\n', PIPE_BUF);
+    return last ? (size_t)(last + 1 - data) : PIPE_BUF;
+}
+
 sl_code sl_draft_write(sl_draft *draft, const void *data, size_t bytes, sl_status *st) {
     for (size_t done = 0; done < bytes;) {
-        ssize_t put = write(draft->fd, (const char *)data + done, bytes - done);
+        const char *rest = (const char *)data + done;
+        size_t size = draft->stop_fd ? await_room(draft, rest, bytes - done) : bytes - done;
+        if (size == 0) return sl_fail(st, SL_UNAVAILABLE, "writing was stopped");
+        ssize_t put = write(draft->fd, rest, size);
         if (put >= 0)
             done += (size_t)put;
         else if (errno == EAGAIN || errno == EINTR)

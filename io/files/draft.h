@@ -9,6 +9,7 @@ typedef struct {
     char *name; /* as the user knows it */
     int fd;
     char *temporary, *final; /* NULL where it is written directly */
+    int stop_fd; /* optional, else 0; once it is readable, writing fails with SL_UNAVAILABLE */
 } sl_draft;
 
 /* "-" is standard output. Refuses a file that is one of the inputs. Close it after a failure too.

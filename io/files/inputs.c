@@ -52,7 +52,7 @@ static sl_input *named_input(const sl_inputs *inputs, const char *word) {
     return NULL;
 }
 
-static sl_input *only_input(const sl_inputs *inputs) {
+sl_input *sl_inputs_only(const sl_inputs *inputs) {
     sl_input *found = NULL;
     for (sl_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
         if (input->wanted.optional && inputs->count > 1) continue;
@@ -70,7 +70,7 @@ static sl_code bind_word(sl_inputs *inputs, const char *word, sl_status *st) {
         return sl_fail(st, SL_INVALID_INPUT,
                        "'%s' is not a file, and there is no input '%.*s'; the inputs are: %s", word,
                        (int)(equals - word), word, names_text(inputs).text);
-    if (!input) input = only_input(inputs);
+    if (!input) input = sl_inputs_only(inputs);
     if (!input)
         return sl_fail(st, SL_INVALID_INPUT, "write --input NAME=%s; the inputs are: %s", word,
                        names_text(inputs).text);
@@ -117,16 +117,13 @@ static sl_code blame_row(const sl_source *source, int64_t row, sl_status *st) {
 }
 
 /* `first` is the number of rows taken before. */
-static sl_code take_rows(sl_input *input, int64_t first, int64_t rows, sl_tensor *out_rows,
-                         sl_status *st) {
-    sl_source *source = &input->source;
-    SL_TRY(source->reader->take(source, rows, out_rows, st));
-    if (input->wanted.pcm && out_rows->dtype == SL_I16) return SL_OK; /* the request scales it */
+static sl_code convert_rows(const sl_input *input, int64_t first, sl_tensor *rows, sl_status *st) {
+    if (input->wanted.pcm && rows->dtype == SL_I16) return SL_OK; /* the request scales it */
     int64_t element;
-    if (sl_convert_exactly(out_rows, input->wanted.type.dtype, &element, st) == SL_OK) return SL_OK;
+    if (sl_convert_exactly(rows, input->wanted.type.dtype, &element, st) == SL_OK) return SL_OK;
     sl_context(st, "input '%s'", input->wanted.name);
-    int64_t row = element ? element / (sl_tensor_count(out_rows) / rows) : 0;
-    return blame_row(source, first + row, st);
+    int64_t row = element ? element / (sl_tensor_count(rows) / rows->shape[0]) : 0;
+    return blame_row(&input->source, first + row, st);
 }
 
 /* A file of records that holds a single one can stand for a value without axes. */
@@ -141,7 +138,8 @@ static sl_code load_whole(sl_input *input, sl_status *st) {
         SL_TRY(sl_feed_more(&source->feed, st));
         SL_TRY(source->reader->scan(source, INT64_MAX, st));
     }
-    SL_TRY(take_rows(input, 0, source->ready, &input->whole, st));
+    SL_TRY(source->reader->take(source, source->ready, &input->whole, st));
+    SL_TRY(convert_rows(input, 0, &input->whole, st));
     if (is_scalar_record(input) && source->ready == 1) input->whole.rank = 0;
     return check_type(input, &input->whole, st);
 }
@@ -272,11 +270,12 @@ sl_code sl_inputs_poll(sl_inputs *inputs, int64_t least, int64_t wanted, int64_t
     return check_step(inputs, st);
 }
 
-sl_code sl_inputs_take(sl_inputs *inputs, int64_t rows, sl_tensor out_tensors[], sl_status *st) {
+sl_code sl_inputs_take_unconverted(sl_inputs *inputs, int64_t rows, sl_tensor out_tensors[],
+                                   sl_status *st) {
     for (size_t i = 0; i < inputs->count; i++) {
         sl_input *input = &inputs->items[i];
         if (sl_input_streams(input))
-            SL_TRY(take_rows(input, inputs->taken, rows, &out_tensors[i], st));
+            SL_TRY(input->source.reader->take(&input->source, rows, &out_tensors[i], st));
         else if (input->path)
             out_tensors[i] = sl_tensor_share(&input->whole);
     }
@@ -284,13 +283,46 @@ sl_code sl_inputs_take(sl_inputs *inputs, int64_t rows, sl_tensor out_tensors[],
     return SL_OK;
 }
 
-bool sl_inputs_skip(sl_inputs *inputs) {
-    sl_source *only = NULL;
-    SL_EACH (input, *inputs) {
-        if (sl_input_streams(input) && only) return false;
-        if (sl_input_streams(input)) only = &input->source;
+sl_code sl_inputs_convert(const sl_inputs *inputs, int64_t first_row, sl_tensor tensors[],
+                          sl_status *st) {
+    for (size_t i = 0; i < inputs->count; i++)
+        if (sl_input_streams(&inputs->items[i]))
+            SL_TRY(convert_rows(&inputs->items[i], first_row, &tensors[i], st));
+    return SL_OK;
+}
+
+sl_code sl_inputs_take(sl_inputs *inputs, int64_t rows, sl_tensor out_tensors[], sl_status *st) {
+    SL_TRY(sl_inputs_take_unconverted(inputs, rows, out_tensors, st));
+    return sl_inputs_convert(inputs, inputs->taken - rows, out_tensors, st);
+}
+
+static bool next_row_is_bad(sl_source *source) {
+    sl_status st;
+    return source->reader->scan(source, 1, &st) != SL_OK && source->ready == 0;
+}
+
+static bool pass_over_row(sl_source *source) {
+    sl_status st;
+    while (!next_row_is_bad(source)) {
+        if (source->ready > 0) {
+            sl_tensor row = {0};
+            sl_code code = source->reader->take(source, 1, &row, &st);
+            sl_tensor_release(&row);
+            return code == SL_OK;
+        }
+        if (source->complete || sl_feed_more(&source->feed, &st) != SL_OK) return false;
     }
-    if (!only || !only->reader->skip || !only->reader->skip(only)) return false;
+    if (source->reader->skip) source->reader->skip(source);
+    return source->reader->skip != NULL;
+}
+
+bool sl_inputs_skip(sl_inputs *inputs) {
+    bool bad = false;
+    SL_EACH (input, *inputs) bad |= sl_input_streams(input) && next_row_is_bad(&input->source);
+    if (!bad) return false;
+    SL_EACH (input, *inputs) {
+        if (sl_input_streams(input) && !pass_over_row(&input->source)) return false;
+    }
     inputs->taken++;
     return true;
 }

@@ -40,6 +40,8 @@ sl_code sl_inputs_init(sl_inputs *inputs, const sl_input_type types[], size_t ty
 sl_code sl_inputs_open_files(sl_inputs *inputs, sl_status *st);
 sl_code sl_inputs_read_headers(sl_inputs *inputs, sl_status *st);
 void sl_inputs_close(sl_inputs *inputs);
+/* The input that a file without a name is for, or NULL if there is a choice. */
+sl_input *sl_inputs_only(const sl_inputs *inputs);
 
 /* Reads the other files whole too, waiting for pipes to end. Before any rows are taken. */
 sl_code sl_inputs_load(sl_inputs *inputs, sl_status *st);
@@ -57,7 +59,14 @@ sl_code sl_inputs_poll(sl_inputs *inputs, int64_t least, int64_t wanted, int64_t
  * rows just polled, or the contents of a file that was read whole. */
 sl_code sl_inputs_take(sl_inputs *inputs, int64_t rows, sl_tensor out_tensors[], sl_status *st);
 
-/* After a poll has failed on a bad row of the only file with rows: passes over it, if it can. */
+/* The same in two steps, of which the second can be tried on parts of the rows. */
+sl_code sl_inputs_take_unconverted(sl_inputs *inputs, int64_t rows, sl_tensor out_tensors[],
+                                   sl_status *st);
+sl_code sl_inputs_convert(const sl_inputs *inputs, int64_t first_row, sl_tensor tensors[],
+                          sl_status *st);
+
+/* After a poll has failed: if that was for a bad row that can be passed over, does so in every
+ * file, waiting for a pipe's. */
 bool sl_inputs_skip(sl_inputs *inputs);
 /* The rows per second that a file or else an input states; 0 if none does. */
 int64_t sl_inputs_rate(const sl_inputs *inputs);

@@ -11,10 +11,16 @@ static const sl_writer *const writers[] = {
     &sl_writer_csv,
 };
 
-static const sl_writer *writer_for(const char *path) {
-    if (strcmp(path, "-") == 0) return &sl_writer_jsonl;
+const sl_writer *sl_writer_by_extension(const char *path) {
     for (size_t i = 0; i < SL_COUNT_OF(writers); i++)
         if (sl_path_ends_with(path, writers[i]->extension)) return writers[i];
+    return NULL;
+}
+
+static const sl_writer *writer_for(const char *path) {
+    if (strcmp(path, "-") == 0) return &sl_writer_jsonl;
+    const sl_writer *named = sl_writer_by_extension(path);
+    if (named) return named;
     struct stat file;
     bool stream = stat(path, &file) == 0 && (S_ISCHR(file.st_mode) || S_ISFIFO(file.st_mode));
     return stream ? &sl_writer_jsonl : &sl_writer_folder;

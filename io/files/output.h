@@ -41,6 +41,8 @@ typedef struct sl_writer {
 
 extern const sl_writer sl_writer_jsonl, sl_writer_csv, sl_writer_folder;
 
+const sl_writer *sl_writer_by_extension(const char *path); /* or NULL */
+
 /* Prepares to write the outputs at `indices`, or all for NULL, and touches no file. It borrows the
  * path, and nothing of the graph. Close it after a failure too. */
 sl_code sl_output_init(sl_output *output, const sl_writer *writer, const char *path,

@@ -75,7 +75,7 @@ static manner manner_for(const sl_plan *plan, const sl_pump_settings *settings) 
     manner m = {.ordered = plan->ordered_stages > 0,
                 .serial = plan->memory_count > 0,
                 .timed = settings->live,
-                .single = !settings->uncut && padding_may_show(graph),
+                .single = settings->single || (!settings->uncut && padding_may_show(graph)),
                 .stride = 1};
     SL_EACH (stage, plan->stages) m.timed |= stage->pace.row_ns > 0;
     SL_EACH (output, graph->outputs) {
@@ -207,30 +207,48 @@ void sl_pump_destroy(sl_pump *pump) {
     sl_free(pump);
 }
 
+static int64_t window_rows(const sl_pump *pump) {
+    int64_t rows = pump->window_pieces * PIECE_ROWS * pump->manner.stride;
+    return pump->manner.timed ? SL_MIN(rows, pump->timely_rows) : rows;
+}
+
+static int64_t window_bytes(const sl_pump *pump) { return pump->window_pieces * PIECE_BYTES; }
+
+static int64_t row_bytes(const sl_pump *pump) {
+    return SL_MAX(pump->input_row_bytes + pump->output_row_bytes, 1);
+}
+
+/* With one request open at a time, that has to fill the cores. Another waits, and a third is being
+ * written. */
+static int64_t piece_rows(const sl_pump *pump) {
+    int64_t pieces = pump->manner.serial ? 3 : pump->window_pieces;
+    return SL_MAX(SL_MIN(window_rows(pump), window_bytes(pump) / row_bytes(pump)) / pieces, 1);
+}
+
 /* Until a first row has shown how large rows are, it travels alone. */
 int64_t sl_pump_wanted(const sl_pump *pump) {
-    const manner *m = &pump->manner;
     if (pump->output_row_bytes == 0) return pump->first ? 0 : 1;
-    /* With one request open at a time, that has to fill the cores. Another waits, and a third is
-     * being written. */
-    int64_t least_pieces = m->serial ? 2 : 2 * (int64_t)pump->settings.cores;
-    int64_t pieces = m->serial ? 3 : pump->window_pieces;
-    int64_t most_rows = pump->window_pieces * PIECE_ROWS * m->stride;
-    int64_t most_bytes = pump->window_pieces * PIECE_BYTES;
-    if (m->timed) most_rows = SL_MIN(most_rows, pump->timely_rows);
-    if ((pump->rows >= most_rows || pump->bytes >= most_bytes) && pump->pieces >= least_pieces)
-        return 0;
-    int64_t row_bytes = pump->input_row_bytes + pump->output_row_bytes;
-    return SL_MAX(SL_MIN(most_rows, most_bytes / row_bytes) / pieces, 1);
+    int64_t least_pieces = pump->manner.serial ? 2 : 2 * (int64_t)pump->settings.cores;
+    bool full = pump->rows >= window_rows(pump) || pump->bytes >= window_bytes(pump);
+    return full && pump->pieces >= least_pieces ? 0 : piece_rows(pump);
+}
+
+int64_t sl_pump_room(const sl_pump *pump) {
+    int64_t piece = sl_pump_wanted(pump);
+    if (piece == 0 || pump->output_row_bytes == 0) return piece;
+    int64_t rows = SL_MIN(window_rows(pump) - pump->rows,
+                          (window_bytes(pump) - pump->bytes) / row_bytes(pump));
+    return SL_MAX(rows - rows % piece, piece);
 }
 
 sl_code sl_pump_add(sl_pump *pump, const sl_tensor inputs[], int64_t first_row, int64_t rows,
                     sl_status *st) {
     const sl_results whole = {.first_row = first_row, .rows = rows, .inputs = inputs};
-    int64_t step = pump->manner.single ? SL_MIN(rows, 1) : rows, done = 0;
+    int64_t step = pump->manner.single ? 1 : pump->settings.uncut ? rows : piece_rows(pump);
+    int64_t done = 0;
     do {
         sl_piece *p;
-        SL_TRY(cut(pump, &whole, done, step, &p, st));
+        SL_TRY(cut(pump, &whole, done, SL_MIN(step, rows - done), &p, st));
         enter(pump, pump->end, p);
     } while ((done += step) < rows);
     destroy_piece(pump->closing);
@@ -261,9 +279,8 @@ static void keep_results(sl_pump *pump, sl_piece *p, const sl_request *request) 
         p->results.tensors[i] = sl_tensor_share(&request->outputs[i]);
         bytes += sl_tensor_footprint(&request->outputs[i]);
     }
-    int64_t row_bytes = SL_MAX(bytes / SL_MAX(p->results.rows, 1), pump->manner.least_bytes) + 1;
-    pump->output_row_bytes =
-        SL_MAX(row_bytes, pump->output_row_bytes - pump->output_row_bytes / 16);
+    int64_t each = SL_MAX(bytes / SL_MAX(p->results.rows, 1), pump->manner.least_bytes) + 1;
+    pump->output_row_bytes = SL_MAX(each, pump->output_row_bytes - pump->output_row_bytes / 16);
 }
 
 /* As TCP's does, a window in use doubles with each timely round, and halves with each late one. */
@@ -296,29 +313,17 @@ static sl_string key_of(const sl_pump *pump) {
     return (sl_string){pump->settings.key, strlen(pump->settings.key)};
 }
 
-static bool still_fits(const sl_pump *pump, const sl_plan *plan) {
-    const sl_graph *graph = plan->graph;
-    bool fits = graph->inputs.count == pump->input_count && sl_columns_fit(&pump->columns, graph);
-    for (size_t i = 0; fits && i < pump->input_count; i++)
-        fits = strcmp(graph->inputs.items[i].name, pump->inputs[i].name) == 0 &&
-               graph->inputs.items[i].sample_rate == pump->inputs[i].sample_rate;
-    return fits && (pump->settings.uncut || sl_plan_takes_any_cut(plan));
-}
-
-static sl_code choose_plan(sl_pump *pump, sl_plan **out_plan, sl_status *st) {
+static sl_plan *choose_plan(sl_pump *pump) {
     sl_service *service = pump->settings.service;
-    *out_plan = service->plan(service, pump->settings.pipeline);
-    if (!still_fits(pump, *out_plan))
-        return sl_fail(st, SL_INVALID_INPUT,
-                       "the reloaded pipeline has other inputs or outputs, which takes a restart");
-    pump->manner = manner_for(*out_plan, &pump->settings);
-    return SL_OK;
+    sl_plan *plan = service->plan(service, pump->settings.pipeline), *old = NULL;
+    const sl_string name = {plan->graph->name, strlen(plan->graph->name)};
+    if (service->has_old_plans) old = service->old_plan(service, &pump->client, name, key_of(pump));
+    pump->manner = manner_for(old ? old : plan, &pump->settings);
+    return old ? old : plan;
 }
 
 static sl_code submit(sl_pump *pump, sl_piece *p, sl_status *st) {
-    sl_plan *plan;
-    SL_TRY(choose_plan(pump, &plan, st));
-    sl_request *request = sl_request_create(plan);
+    sl_request *request = sl_request_create(choose_plan(pump));
     if (!request) return sl_no_memory(st);
     for (size_t i = 0; i < pump->input_count; i++)
         request->inputs[i] = sl_tensor_share(&p->tensors[i]);

@@ -2,7 +2,8 @@
  * memory, and with enough requests open to keep every core busy. It neither reads nor writes, and
  * never waits. Every function is called on the loop's thread.
  *
- * Its owner adds rows while the pump wants some, lets it advance, and collects finished pieces. */
+ * Its owner adds rows while the pump wants some, lets it advance, and collects finished pieces.
+ * It must refuse a reload that changes the pipeline's inputs or outputs. */
 #pragma once
 
 #include "engine/service.h"
@@ -25,10 +26,11 @@ typedef struct sl_piece {
 
 typedef struct {
     sl_service *service;
-    size_t pipeline; /* its index; each request goes to the plan that it has then */
+    size_t pipeline; /* its index; a reload treats the stream as it does any other */
     const char *key; /* of the stream; borrowed */
     int cores;       /* how many the service computes on */
     bool uncut;      /* rows that are added together stay one request */
+    bool single;     /* each row is a request of its own */
     bool live;       /* hold no more rows than the pipeline answers in about a second */
     sl_code (*encode)(sl_request *request, sl_status *st); /* optional; as a request's */
     /* It can advance. Called from a reply, so it must only arrange for that. */
@@ -38,7 +40,8 @@ typedef struct {
 
 typedef struct sl_pump sl_pump;
 
-/* Whether its results are the same wherever the rows are cut. If not, a pump must be `uncut`. */
+/* Whether its results are the same wherever the rows are cut. If not, a pump must be `uncut` or
+ * `single`. */
 bool sl_plan_takes_any_cut(const sl_plan *plan);
 
 sl_code sl_pump_create(const sl_pump_settings *settings, sl_pump **out_pump, sl_status *st);
@@ -50,6 +53,8 @@ const sl_input_type *sl_pump_inputs(const sl_pump *pump, size_t *out_count);
 
 /* How many rows to add next; 0 while it is full. */
 int64_t sl_pump_wanted(const sl_pump *pump);
+/* The same for an owner that would rather fill it at once. */
+int64_t sl_pump_room(const sl_pump *pump);
 /* Shares one tensor for each input, absent where it is left out. `first_row` only numbers them. */
 sl_code sl_pump_add(sl_pump *pump, const sl_tensor inputs[], int64_t first_row, int64_t rows,
                     sl_status *st);

@@ -41,8 +41,7 @@ typedef struct sl_reader {
      * at `wanted`. If it meets a bad row it fails, but still counts the rows before it. */
     sl_code (*scan)(sl_source *source, int64_t wanted, sl_status *st);
     sl_code (*take)(sl_source *source, int64_t rows, sl_tensor *out_rows, sl_status *st);
-    /* Optional. Passes over the bad row that comes next; false if that cannot be done. */
-    bool (*skip)(sl_source *source);
+    void (*skip)(sl_source *source);  /* optional; passes over the bad row that comes next */
     void (*close)(sl_source *source); /* optional; also after `open` has failed */
 } sl_reader;
 

@@ -28,7 +28,7 @@ static sl_code lines_take(sl_source *source, int64_t rows, sl_tensor *out_rows, 
     return sl_lines_take(&source->lines, rows, out_rows, st);
 }
 
-static bool lines_skip(sl_source *source) { return sl_lines_skip(&source->lines); }
+static void lines_skip(sl_source *source) { sl_lines_skip(&source->lines); }
 
 static sl_code npy_open(sl_source *source, const sl_input_type *wanted, sl_status *st) {
     (void)wanted;
