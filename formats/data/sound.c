@@ -2,6 +2,7 @@
  * pipe looks like a file that ends wherever it seeks past what has arrived. */
 #include "formats/data/sound.h"
 
+#include <endian.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <sndfile.h>
@@ -10,13 +11,14 @@
 /* A recorder that writes to a pipe claims no samples, or at least this many bytes of them. */
 enum { UNKNOWN_BYTES = 0x7fff0000 };
 enum { SHORTEST_START_BYTES = 48 }; /* a header, and the first samples, which the library checks */
+enum { MOST_HEADER_BYTES = 16 << 20, TAG_HEADER_BYTES = 10 };
 static const int64_t endless_bytes = INT64_C(1) << 60;
 
 static bool is_pipe(const sl_sound *sound) { return sound->feed->file_bytes < 0; }
 
 static sf_count_t length(void *context) {
     const sl_sound *sound = context;
-    return is_pipe(sound) ? endless_bytes : sound->feed->file_bytes;
+    return is_pipe(sound) ? endless_bytes : sound->feed->file_bytes - sound->origin;
 }
 
 static sf_count_t tell(void *context) { return ((const sl_sound *)context)->position; }
@@ -44,8 +46,9 @@ static int64_t read_pipe(sl_sound *sound, void *data, int64_t bytes) {
 
 static int64_t read_file(sl_sound *sound, void *data, int64_t bytes) {
     const sl_feed *feed = sound->feed;
-    bytes = SL_MAX(SL_MIN(bytes, feed->file_bytes - sound->position), 0);
-    sl_code code = sl_read_at(feed->fd, feed->name, data, bytes, sound->position, &sound->failure);
+    bytes = SL_MAX(SL_MIN(bytes, length(sound) - sound->position), 0);
+    sl_code code = sl_read_at(feed->fd, feed->name, data, bytes, sound->origin + sound->position,
+                              &sound->failure);
     return code == SL_OK ? bytes : 0;
 }
 
@@ -101,14 +104,61 @@ static int64_t sample_bytes(int format) {
 }
 
 /* What follows the header is read as bare samples, past the 4 GiB that a header can count. */
-static sl_code reopen_endless(sl_sound *sound, SF_INFO info, sl_status *st) {
+static sl_code reopen_bare(sl_sound *sound, SF_INFO info, int64_t data_start, sl_status *st) {
     int order = info.format & SF_FORMAT_ENDMASK;
     info.format =
         SF_FORMAT_RAW | (info.format & SF_FORMAT_SUBMASK) | (order ? order : SF_ENDIAN_LITTLE);
     sf_close(sound->file);
+    if (!is_pipe(sound)) sound->origin += data_start;
     sound->position = sound->passed = 0;
-    sound->frames = INT64_MAX;
-    return open_file(sound, &info, st);
+    SL_TRY(open_file(sound, &info, st));
+    sound->frames = is_pipe(sound) ? INT64_MAX : info.frames;
+    return SL_OK;
+}
+
+/* Looks at bytes before the library does; false if there are not as many. */
+static bool peek(sl_sound *sound, int64_t at, void *data, int64_t bytes) {
+    if (is_pipe(sound) && sl_feed_need(sound->feed, (size_t)at, &sound->failure) != SL_OK)
+        return false;
+    int64_t position = sound->position;
+    sound->position = at;
+    bool whole = read_bytes(data, bytes, sound) == bytes;
+    sound->position = position;
+    return whole;
+}
+
+/* Taggers put an ID3 tag before any sound file. The library then drops as many bytes of a WAV's
+ * samples. */
+static void hide_leading_tag(sl_sound *sound) {
+    uint8_t head[TAG_HEADER_BYTES], last;
+    if (!peek(sound, 0, head, sizeof head) || memcmp(head, "ID3", 3) != 0) return;
+    int64_t bytes = 0;
+    for (int i = 6; i < TAG_HEADER_BYTES; i++) bytes = bytes << 7 | (head[i] & 0x7f);
+    bytes += TAG_HEADER_BYTES;
+    if (bytes > MOST_HEADER_BYTES || !peek(sound, bytes - 1, &last, 1)) return;
+    if (is_pipe(sound))
+        sound->feed->consumed += (size_t)bytes;
+    else
+        sound->origin = bytes;
+}
+
+typedef struct {
+    char name[4];
+    uint32_t bytes; /* little-endian */
+} chunk;
+
+/* Where a RIFF file's samples begin, or 0. A pipe then holds all that comes before them, so the
+ * library can seek over it. *out_riff_end is where the header says that the file ends. */
+static int64_t find_samples(sl_sound *sound, int64_t *out_riff_end) {
+    chunk head;
+    if (!peek(sound, 0, &head, sizeof head) || memcmp(head.name, "RIFF", 4) != 0) return 0;
+    *out_riff_end = (int64_t)sizeof head + le32toh(head.bytes);
+    for (int64_t at = 12; at < MOST_HEADER_BYTES && peek(sound, at, &head, sizeof head);) {
+        at += (int64_t)sizeof head;
+        if (memcmp(head.name, "data", 4) == 0) return at;
+        at += ((int64_t)le32toh(head.bytes) + 1) / 2 * 2;
+    }
+    return 0;
 }
 
 sl_code sl_sound_open(sl_sound *sound, sl_feed *feed, sl_status *st) {
@@ -116,18 +166,25 @@ sl_code sl_sound_open(sl_sound *sound, sl_feed *feed, sl_status *st) {
     SF_INFO info = {0};
     /* A silent pipe must not keep others from opening their files. */
     if (is_pipe(sound)) SL_TRY(sl_feed_need(feed, SHORTEST_START_BYTES, st));
+    hide_leading_tag(sound);
+    int64_t riff_end = 0, data_start = find_samples(sound, &riff_end);
     SL_TRY(open_file(sound, &info, st));
     sound->rate = info.samplerate;
     sound->channels = info.channels;
     sound->frames = info.frames;
-    if (!is_pipe(sound)) return SL_OK;
+    if (!is_pipe(sound)) {
+        /* A recorder that was interrupted has left the header that it wrote at the start. */
+        bool unfinished = info.frames == 0 && data_start > 0 && riff_end <= data_start;
+        return unfinished && sample_bytes(info.format) ? reopen_bare(sound, info, data_start, st)
+                                                       : SL_OK;
+    }
     sound->frame_bytes = sample_bytes(info.format) * info.channels;
     if (sound->frame_bytes == 0)
         return sl_fail(st, SL_UNSUPPORTED, "%s: through a pipe, sound must be an uncompressed WAV",
                        feed->name);
     release_read_bytes(sound);
     bool known = info.frames > 0 && info.frames < UNKNOWN_BYTES / sound->frame_bytes;
-    return known ? SL_OK : reopen_endless(sound, info, st);
+    return known ? SL_OK : reopen_bare(sound, info, data_start, st);
 }
 
 void sl_sound_close(sl_sound *sound) {

@@ -14,6 +14,7 @@ typedef struct {
     int64_t frame_bytes; /* in a pipe */
     int64_t position;    /* where libsndfile reads next */
     int64_t passed;      /* bytes of a pipe that the feed no longer holds */
+    int64_t origin;      /* bytes of a regular file that libsndfile is not shown */
     sl_status failure;   /* of the feed, which libsndfile cannot pass on */
 } sl_sound;
 

@@ -166,6 +166,9 @@ AS_SAVED = {
     "floats": wav((X / 32768).astype(np.float32)),
     "notes": wav(X, before=chunk(b"JUNK", bytes(9000)) + NOTES, after=NOTES),
     "recorded": wav(X, claimed=0xFFFFFFFF),
+    "interrupted": wav(X[:0]) + X.tobytes(),
+    "cover picture": wav(X, before=chunk(b"id3 ", b"x" * 300_000)),
+    "tag in front": b"ID3\3\0\0\0\0\1\2" + bytes(130) + wav(X),
     "cut short": wav(X, claimed=100_000),
 }
 
@@ -174,6 +177,10 @@ AS_SAVED = {
 @pytest.mark.parametrize("form", AS_SAVED)
 def test_sound_as_programs_save_it(form, pipe):
     np.testing.assert_array_equal(heard(echo(), AS_SAVED[form], pipe), X / 32768)
+
+
+def test_notes_after_an_empty_recording_are_no_samples():
+    assert heard(echo(), wav(X[:0], after=NOTES)).size == 0
 
 
 def test_a_pipe_whose_header_claims_nothing():
