@@ -231,7 +231,8 @@ static void give_up(sl_endpoints *self) {
         int64_t rows = sl_pump_rows(s->pump);
         for (const sl_haul *h = s->intake.hauls; h; h = h->next) rows += h->rows;
         if (sl_pump_is_empty(s->pump) && rows == 0) continue;
-        sl_log(SL_LOG_ERROR, "source '%s': gave up on %" PRId64 " row(s) that were not yet written",
+        sl_log(SL_LOG_ERROR,
+               "source '%s': gave up; at most %" PRId64 " row(s) that it read are unwritten",
                s->declared->name, rows);
         self->failed = true;
     }

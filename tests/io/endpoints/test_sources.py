@@ -252,7 +252,7 @@ def test_a_drain_gives_up_on_a_blocked_sink(second_signal):
         if second_signal:
             server.logged("draining")
             server.terminate()
-        assert re.search(r"source 'in': gave up on \d+ row", server.ends(1))
+        assert re.search(r"source 'in': gave up; at most \d+ row", server.ends(1))
         written = list(map(int, column(server.stdout.read())))
         assert written == list(range(len(written)))
 
