@@ -63,13 +63,18 @@ static const sl_tensor *result_for(const sl_graph *graph, const sl_tensor result
     return NULL;
 }
 
+static bool reads_any(const sl_node *node, const bool marked[]) {
+    for (int i = 0; i < node->in_count; i++)
+        if (node->in[i] && marked[node->in[i]->id]) return true;
+    return false;
+}
+
 bool sl_find_close_calls(const sl_graph *graph, const sl_tensor results[], bool out_unsure[]) {
     bool *unsure = sl_calloc(graph->values.count, sizeof *unsure), found = unsure != NULL;
     for (const sl_node *node = graph->first; found && node; node = node->next) {
-        bool follows = false;
-        for (int i = 0; i < node->in_count; i++) follows |= node->in[i] && unsure[node->in[i]->id];
+        bool ranks = ranks_floats(node), follows = reads_any(node, unsure);
         for (int i = 0; i < node->out_count; i++) unsure[node->out[i]->id] = follows;
-        if (!ranks_floats(node)) continue;
+        if (!ranks) continue;
         const sl_tensor *x = result_for(graph, results, node->in[0]);
         const sl_tensor *chosen = result_for(graph, results, node->out[VALUES]);
         if (x && chosen) found = check_ranking(node, x, chosen, &unsure[node->out[INDICES]->id]);

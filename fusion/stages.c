@@ -142,9 +142,9 @@ static bool add_output(cutter *c, sl_stage *stage, sl_value *value) {
 static bool list_borders(cutter *c, int index, const sl_node *node) {
     sl_stage *stage = &c->plan->stages.items[index];
     for (int i = 0; i < node->in_count; i++) {
-        life *in =
-            node->in[i] && !sl_value_constant(node->in[i]) ? &c->lives[node->in[i]->id] : NULL;
-        if (!in || in->made_in == index || in->listed_in == index) continue;
+        if (!node->in[i] || sl_value_constant(node->in[i])) continue;
+        life *in = &c->lives[node->in[i]->id];
+        if (in->made_in == index || in->listed_in == index) continue;
         in->listed_in = index;
         if (!sl_array_push(&stage->span.inputs, node->in[i])) return false;
         if (in->last_read == index && !sl_array_push(&stage->spent_slots, in->slot)) return false;

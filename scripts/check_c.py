@@ -28,6 +28,10 @@ def read_flags() -> Flags:
         words = shlex.split(entry["command"].replace(" -isystem ", " -isystem"))
         kept = [word for word in words if re.match("-(I|D|m|isystem|std=|fopenmp)", word)]
         flags[(BUILD / entry["file"]).resolve()] = kept
+    # What stands in for an absent library is parsed like the file that it replaces.
+    for path, kept in list(flags.items()):
+        if (absent := path.with_stem(f"{path.stem}_absent")).exists():
+            flags[absent] = kept
     return flags
 
 
