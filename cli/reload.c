@@ -5,10 +5,9 @@
 
 #include "engine/alloc.h"
 #include "engine/log.h"
+#include "engine/thread.h"
 #include "fusion/self_check.h"
 #include "io/endpoints/check.h"
-
-enum { STACK_BYTES = 8 << 20 };
 
 void sl_reload_hold_signal(bool hold) {
     sigset_t hangup;
@@ -36,20 +35,6 @@ static void *load(void *context) {
     return NULL;
 }
 
-/* Signals are for the loop's thread. */
-static int start_loader(sl_reloader *self) {
-    sigset_t all;
-    pthread_attr_t attributes;
-    int error = pthread_attr_init(&attributes);
-    if (error) return error;
-    sigfillset(&all);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    error = pthread_attr_setsigmask_np(&attributes, &all);
-    if (!error) error = pthread_create(&self->loader, &attributes, load, self);
-    pthread_attr_destroy(&attributes);
-    return error;
-}
-
 static void log_failure(const char *why) {
     sl_log(SL_LOG_ERROR, "the reload failed, so nothing has changed: %s", why);
 }
@@ -66,7 +51,7 @@ void sl_reloader_start(sl_reloader *reloader) {
     }
     sl_log(SL_LOG_INFO, "reloading");
     reloader->began_ns = sl_now_ns();
-    int error = start_loader(reloader);
+    int error = sl_thread_start(&reloader->loader, load, reloader);
     reloader->loading = !error;
     if (error) log_failure(strerror(error));
 }

@@ -27,5 +27,6 @@ sources += files(
   'status.c',
   'symbols.c',
   'tensor.c',
+  'thread.c',
   'units.c',
 )

@@ -8,14 +8,14 @@
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <string.h>
 #include <time.h>
 
 #include "engine/alloc.h"
 #include "engine/parallel.h"
+#include "engine/thread.h"
 
-enum { SPIN_NS = 30000, WAITING_JOBS = 1024, STACK_BYTES = 8 << 20 };
+enum { SPIN_NS = 30000, WAITING_JOBS = 1024 };
 
 /* Whoever changes a state to RUNNING has woken that worker. Going idle and looking for work once
  * more, like adding work and looking for an idle worker, are sequentially consistent, so at least
@@ -311,23 +311,13 @@ bool sl_pool_settled(sl_pool *pool) {
     return true;
 }
 
-/* Signals are for the loop's thread. */
 static int start_workers(sl_pool *pool) {
-    sigset_t all, before;
-    pthread_attr_t attributes;
-    int error = pthread_attr_init(&attributes);
-    if (error) return error;
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    while (!error && pool->started < pool->count) {
+    for (; pool->started < pool->count; pool->started++) {
         worker *next = &pool->workers[pool->started];
-        error = pthread_create(&next->thread, &attributes, work, next);
-        pool->started += !error;
+        int error = sl_thread_start(&next->thread, work, next);
+        if (error) return error;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-    return error;
+    return 0;
 }
 
 sl_code sl_pool_create(const sl_pool_settings *settings, sl_pool **out_pool, sl_status *st) {

@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "engine/thread.h"
+
+/* With signals blocked, those that a read or a write causes become its errors. */
 static void *run(void *context) {
     sl_errand *self = context;
     pthread_setname_np(pthread_self(), "sluice-io");
@@ -19,22 +21,12 @@ static void *run(void *context) {
     }
 }
 
-/* Signals are for the loop's thread. Those that a read or a write causes become its errors. */
-static int start_thread(sl_errand *self) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    int error = pthread_create(&self->thread, NULL, run, self);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return error;
-}
-
 sl_code sl_errand_open(sl_errand *errand, void (*work)(sl_errand *errand), uv_async_t *wake,
                        sl_status *st) {
     *errand = (sl_errand){.stop_fd = eventfd(0, EFD_CLOEXEC), .work = work, .wake = wake};
     if (errand->stop_fd < 0) return sl_fail(st, SL_IO, "cannot start: %s", strerror(errno));
     sem_init(&errand->sent, 0, 0);
-    int error = start_thread(errand);
+    int error = sl_thread_start(&errand->thread, run, errand);
     errand->open = !error;
     if (!error) return SL_OK;
     close(errand->stop_fd);
