@@ -90,10 +90,6 @@ def cpu_seconds(pid: int) -> float:
     return (user + system) / os.sysconf("SC_CLK_TCK")
 
 
-def peak_bytes(pid: int) -> int:
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
-
-
 def enter_sluice(job: Job, precision: str, results: Results) -> TakeTurn:
     name, start = f"Sluice {precision}", time.perf_counter()
     flags = [str(job.model.folder), "--pooling=mean", f"--precision={precision}"]
@@ -114,7 +110,7 @@ def enter_sluice(job: Job, precision: str, results: Results) -> TakeTurn:
             return
         results.latency_ms[name].append(load(job, server.port, 1)["latency_us"]["p50"] / 1e3)
         pid, idle_s = server.process.pid, min(job.seconds / 4, 1)
-        results.peak_bytes = peak_bytes(pid)
+        results.peak_bytes = runs.memory_bytes(pid, "VmHWM")
         before = cpu_seconds(pid)
         time.sleep(idle_s)
         results.idle_share.append((cpu_seconds(pid) - before) / idle_s)

@@ -5,7 +5,6 @@ The report goes to standard output as Markdown, and progress to standard error.
 
 import argparse
 import random
-import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
@@ -20,12 +19,6 @@ from runs import BUILD, progress
 
 PEAK_SECONDS, PEAK_TURNS = 3, 3  # before the overload, and as many after it
 MOMENTS = (0.1, 0.5, 0.9)  # of the overload, at which memory is shown
-
-
-def resident_mb(pid: int) -> float:
-    found = re.search(r"VmRSS:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    assert found
-    return int(found[1]) * 1024 / 1e6
 
 
 def measure(
@@ -47,7 +40,7 @@ def measure(
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(load, *flags, "--warmup=0")
         while not wait([running], options.seconds / 100).done:
-            memory.append(resident_mb(server.process.pid))
+            memory.append(runs.memory_bytes(server.process.pid, "VmRSS") / 1e6)
     result = running.result()
     peaks += closed_loop()
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,11 @@ BUILD = Path(__file__).resolve().parent.parent / "build"
 
 def progress(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def memory_bytes(pid: int, field: str) -> int:
+    """VmRSS is what a process has resident now, and VmHWM the most that it has had."""
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
 
 
 def count(word: str) -> int:

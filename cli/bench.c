@@ -1,7 +1,6 @@
 /* sluice bench: throughput and latency, in process or over the socket. */
 #include <errno.h>
 #include <inttypes.h>
-#include <omp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -105,8 +104,7 @@ static int read_settings(const sl_invocation *call, sl_load *out_load, sl_chunki
 
 static int64_t default_open(const sl_invocation *call, const sl_load *load,
                             const sl_workload *work) {
-    int64_t cores = sl_cores_count(&call->scheduler.cores);
-    if (cores == 0) cores = omp_get_num_procs();
+    int64_t cores = sl_cli_cores(call);
     int64_t open = load->rate > 0 ? BACKLOG : cores * ROWS_PER_CORE / SL_MAX(work->rows, 1);
     open = SL_MAX(open, SL_MIN(OPEN_PER_STREAM * load->streams, SL_MAX_OPEN));
     return SL_MAX(SL_MIN(open, OPEN_BYTES / (work->bytes + 1)), 2 * cores);

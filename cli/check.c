@@ -1,6 +1,5 @@
 /* sluice check: what is wrong with a target, and what a lower precision does to its answers. */
 #include <inttypes.h>
-#include <omp.h>
 #include <uv.h>
 
 #include "cli/command.h"
@@ -42,7 +41,6 @@ static bool has_narrow_node(const sl_graph *graph) {
 static int compare_files(const sl_invocation *call, sl_service *service) {
     const sl_words *files = call->settings;
     const sl_graph *graph = service->plan(service, 1)->graph;
-    const int chosen = sl_cores_count(&call->scheduler.cores);
     sl_input_type *types = sl_input_types(graph);
     sl_inputs inputs = {0};
     sl_stream_outcome outcome = {0};
@@ -53,8 +51,7 @@ static int compare_files(const sl_invocation *call, sl_service *service) {
         types ? sl_inputs_open(&inputs, types, graph->inputs.count, files->items, files->count, &st)
               : sl_no_memory(&st);
     if (code == SL_OK)
-        code = sl_compare_files(service, chosen ? chosen : omp_get_num_procs(), &inputs, stdout,
-                                &outcome, &st);
+        code = sl_compare_files(service, sl_cli_cores(call), &inputs, stdout, &outcome, &st);
     sl_inputs_close(&inputs);
     sl_free(types);
     if (code != SL_OK) {

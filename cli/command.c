@@ -2,6 +2,7 @@
 #include "cli/command.h"
 
 #include <malloc.h>
+#include <omp.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -32,6 +33,11 @@ int sl_cli_report(sl_problems *problems) {
         fprintf(stderr, "and %zu more problems\n", count - problems->lines.count);
     sl_problems_deinit(problems);
     return count ? SL_EXIT_WRONG : SL_EXIT_DONE;
+}
+
+int sl_cli_cores(const sl_invocation *call) {
+    int chosen = sl_cores_count(&call->scheduler.cores);
+    return chosen ? chosen : omp_get_num_procs();
 }
 
 void sl_cli_plan_all(const sl_invocation *call, sl_plan *plans[], sl_problems *problems) {

@@ -53,6 +53,9 @@ int sl_cli_wrong(const char *format, ...) SL_PRINTF(1, 2);
 /* Prints and ends the list; returns the exit status that it earns. */
 int sl_cli_report(sl_problems *problems);
 
+/* How many cores the command computes on. */
+int sl_cli_cores(const sl_invocation *call);
+
 /* Plans every operand, on any thread. The caller releases the plans, of which some are NULL if
  * there are problems. */
 void sl_cli_plan_all(const sl_invocation *call, sl_plan *plans[], sl_problems *problems);

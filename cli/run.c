@@ -1,6 +1,5 @@
 /* sluice run: files in, files out. */
 #include <inttypes.h>
-#include <omp.h>
 #include <signal.h>
 #include <uv.h>
 
@@ -53,13 +52,11 @@ static void summarise(int64_t rows, int64_t elapsed_ns, uint64_t texts_cut) {
 
 static int stream(const sl_invocation *call, sl_service *service, sl_inputs *inputs,
                   sl_output *output) {
-    int chosen = sl_cores_count(&call->scheduler.cores);
     int64_t start_ns = sl_now_ns();
     sl_stream_outcome outcome;
     sl_status st;
     unfinished = output;
-    sl_code code = sl_stream_files(service, chosen ? chosen : omp_get_num_procs(), inputs, output,
-                                   &outcome, &st);
+    sl_code code = sl_stream_files(service, sl_cli_cores(call), inputs, output, &outcome, &st);
     if (code == SL_OK) code = sl_output_commit(output, &st);
     unfinished = NULL;
     if (code != SL_OK) {

@@ -1,6 +1,5 @@
 /* sluice serve: answers requests and runs sources until a signal, then drains. SIGHUP reloads. */
 #include <inttypes.h>
-#include <omp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -177,10 +176,8 @@ static int survey_endpoints(serving *s, size_t pipelines, bool listens) {
 }
 
 static sl_code start_endpoints(serving *s, sl_status *st) {
-    int chosen = sl_cores_count(&s->reloader.call->scheduler.cores);
-    return sl_endpoints_start(sl_scheduler_service(s->scheduler),
-                              chosen ? chosen : omp_get_num_procs(), on_sources_ended, s,
-                              &s->endpoints, st);
+    return sl_endpoints_start(sl_scheduler_service(s->scheduler), sl_cli_cores(s->reloader.call),
+                              on_sources_ended, s, &s->endpoints, st);
 }
 
 static sl_code watch_signals(serving *s, sl_status *st) {

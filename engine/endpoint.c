@@ -16,11 +16,6 @@ bool sl_endpoint_has(const sl_endpoint *endpoint, const char *key, const char *t
     return false;
 }
 
-static bool keep(const char **text, sl_region *region) {
-    *text = sl_region_copy(region, *text, strlen(*text) + 1);
-    return *text != NULL;
-}
-
 static bool keep_settings(sl_endpoint *endpoint, sl_region *region) {
     size_t bytes = endpoint->settings.count * sizeof(sl_endpoint_setting);
     if (bytes == 0) {
@@ -29,7 +24,8 @@ static bool keep_settings(sl_endpoint *endpoint, sl_region *region) {
     }
     endpoint->settings.items = sl_region_copy(region, endpoint->settings.items, bytes);
     SL_EACH (s, endpoint->settings) {
-        if (!keep(&s->key, region) || !keep(&s->entry, region) || !keep(&s->text, region))
+        if (!sl_region_keep(region, &s->key) || !sl_region_keep(region, &s->entry) ||
+            !sl_region_keep(region, &s->text))
             return false;
     }
     return endpoint->settings.items != NULL;
@@ -42,8 +38,8 @@ bool sl_endpoints_keep(sl_endpoint_list *list, sl_region *region) {
     }
     list->items = sl_region_copy(region, list->items, list->count * sizeof(sl_endpoint));
     SL_EACH (e, *list) {
-        if (!keep(&e->name, region) || !keep(&e->kind, region) || !keep(&e->place.file, region) ||
-            !keep_settings(e, region))
+        if (!sl_region_keep(region, &e->name) || !sl_region_keep(region, &e->kind) ||
+            !sl_region_keep(region, &e->place.file) || !keep_settings(e, region))
             return false;
     }
     return list->items != NULL;

@@ -1,13 +1,4 @@
-#include <string.h>
-
 #include "engine/graph_parts.h"
-
-/* Replaces a text, if there is one, by a copy that the graph owns. */
-static bool keep_text(sl_graph *graph, const char **text) {
-    if (!*text) return true;
-    *text = sl_region_copy(&graph->region, *text, strlen(*text) + 1);
-    return *text != NULL;
-}
 
 static sl_value *twin(const sl_graph *copy, const sl_value *value) {
     return value ? copy->values.items[value->id] : NULL;
@@ -16,7 +7,7 @@ static sl_value *twin(const sl_graph *copy, const sl_value *value) {
 static bool clone_values(sl_graph *copy, const sl_graph *graph) {
     SL_EACH (old, graph->values) {
         sl_value *value = sl_graph_add_value(copy, (*old)->name);
-        if (!value || !keep_text(copy, &value->name)) return false;
+        if (!value || !sl_region_keep(&copy->region, &value->name)) return false;
         value->tensor = sl_tensor_share(&(*old)->tensor);
         value->symbolic = (*old)->symbolic;
         value->row_axis = (*old)->row_axis;
@@ -25,7 +16,8 @@ static bool clone_values(sl_graph *copy, const sl_graph *graph) {
     SL_EACH (old, graph->inputs) {
         sl_terminal input = *old;
         input.value = twin(copy, old->value);
-        if (!keep_text(copy, &input.name) || !sl_array_push(&copy->inputs, input)) return false;
+        if (!sl_region_keep(&copy->region, &input.name) || !sl_array_push(&copy->inputs, input))
+            return false;
     }
     SL_EACH (old, graph->outputs) {
         if (!sl_graph_output(copy, old->name, twin(copy, old->value))) return false;
@@ -36,8 +28,10 @@ static bool clone_values(sl_graph *copy, const sl_graph *graph) {
 static bool clone_groups(sl_graph *copy, const sl_graph *graph) {
     SL_EACH (old, graph->groups) {
         sl_group *group = sl_region_copy(&copy->region, *old, sizeof **old);
-        if (!group || !keep_text(copy, &group->name) || !keep_text(copy, &group->device) ||
-            !keep_text(copy, &group->place.file) || !sl_array_push(&copy->groups, group))
+        if (!group || !sl_region_keep(&copy->region, &group->name) ||
+            !sl_region_keep(&copy->region, &group->device) ||
+            !sl_region_keep(&copy->region, &group->place.file) ||
+            !sl_array_push(&copy->groups, group))
             return false;
     }
     return true;
@@ -47,7 +41,7 @@ static bool clone_attributes(sl_graph *copy, sl_node *node, const sl_node *old) 
     for (int i = 0; i < sl_attribute_count(old->op->attributes); i++) {
         sl_attr *attr = &node->attr[i];
         *attr = old->attr[i];
-        if (!keep_text(copy, &attr->text)) return false;
+        if (!sl_region_keep(&copy->region, &attr->text)) return false;
         if (!attr->integers) continue;
         attr->integers =
             sl_region_copy(&copy->region, attr->integers, (size_t)attr->count * sizeof(int64_t));
@@ -71,10 +65,12 @@ static bool clone_node(sl_graph *copy, const sl_node *old) {
     node->ignores_padding = old->ignores_padding;
     node->precision = old->precision;
     node->rule = old->rule;
-    if (!keep_text(copy, &node->place.file) || !sl_graph_link(copy, node, NULL)) return false;
+    if (!sl_region_keep(&copy->region, &node->place.file) || !sl_graph_link(copy, node, NULL))
+        return false;
     SL_EACH (fused, old->fused) {
         const char *name = *fused;
-        if (!keep_text(copy, &name) || !sl_array_push(&node->fused, name)) return false;
+        if (!sl_region_keep(&copy->region, &name) || !sl_array_push(&node->fused, name))
+            return false;
     }
     return true;
 }

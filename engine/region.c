@@ -33,6 +33,12 @@ void *sl_region_copy(sl_region *region, const void *data, size_t bytes) {
     return copy && bytes ? memcpy(copy, data, bytes) : copy;
 }
 
+bool sl_region_keep(sl_region *region, const char **text) {
+    if (!*text) return true;
+    *text = sl_region_copy(region, *text, strlen(*text) + 1);
+    return *text != NULL;
+}
+
 char *sl_region_format(sl_region *region, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

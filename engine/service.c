@@ -1,5 +1,11 @@
 #include "engine/service.h"
 
+size_t sl_service_count(sl_service *service) {
+    size_t count = 0;
+    while (service->plan(service, count)) count++;
+    return count;
+}
+
 sl_code sl_service_find(sl_service *service, sl_string name, sl_plan **out_plan, sl_status *st) {
     sl_plan *plan;
     bool only = name.size == 0 && !service->plan(service, 1);

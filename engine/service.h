@@ -48,6 +48,7 @@ struct sl_service {
     void *observer;
 };
 
+size_t sl_service_count(sl_service *service); /* of its pipelines */
 /* The borrowed plan of that name; an empty name means the only one. Fails with SL_NOT_FOUND. */
 sl_code sl_service_find(sl_service *service, sl_string name, sl_plan **out_plan, sl_status *st);
 /* The same for a message of a stream, which stays on the plan that it began on. The client's

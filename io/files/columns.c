@@ -39,9 +39,8 @@ sl_code sl_columns_init(sl_columns *columns, const sl_graph *graph, const size_t
         size_t index = indices ? indices[i] : i;
         const char *name = graph->outputs.items[index].name;
         sl_column *column = &columns->items[i];
-        *column = (sl_column){sl_region_copy(&columns->region, name, strlen(name) + 1), index,
-                              sl_output_row_axis(graph, index), SL_NO_ROWS};
-        if (!column->name) return sl_no_memory(st);
+        *column = (sl_column){name, index, sl_output_row_axis(graph, index), SL_NO_ROWS};
+        if (!sl_region_keep(&columns->region, &column->name)) return sl_no_memory(st);
         if (column->row_axis == SL_NO_ROWS) continue;
         const sl_column *peer = find_peer(columns, graph, column);
         column->kind = peer ? peer->kind : columns->kinds++;

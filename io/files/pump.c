@@ -95,9 +95,8 @@ static sl_code learn_pipeline(sl_pump *pump, const sl_plan *plan, sl_status *st)
     pump->inputs = sl_input_types(plan->graph);
     if (!pump->inputs) return sl_no_memory(st);
     for (; pump->input_count < plan->graph->inputs.count; pump->input_count++) {
-        const char **name = &pump->inputs[pump->input_count].name;
-        *name = sl_region_format(&pump->columns.region, "%s", *name);
-        if (!*name) return sl_no_memory(st);
+        if (!sl_region_keep(&pump->columns.region, &pump->inputs[pump->input_count].name))
+            return sl_no_memory(st);
     }
     return SL_OK;
 }

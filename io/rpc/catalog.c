@@ -6,8 +6,7 @@
 void sl_pack_pipelines(msgpack_packer *packer, const char *key, sl_service *service,
                        void (*pack_one)(msgpack_packer *packer, sl_service *service,
                                         size_t index)) {
-    size_t count = 0;
-    while (service->plan(service, count)) count++;
+    size_t count = sl_service_count(service);
     sl_pack_text(packer, key);
     msgpack_pack_map(packer, count);
     for (size_t i = 0; i < count; i++) {

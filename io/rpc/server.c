@@ -91,8 +91,7 @@ static void on_connection(uv_stream_t *listener, int status) {
 
 sl_rpc_server *sl_rpc_server_create(sl_service *service, sl_budget *budget,
                                     const sl_rpc_limits *limits) {
-    size_t pipelines = 0;
-    while (service->plan(service, pipelines)) pipelines++;
+    size_t pipelines = sl_service_count(service);
     sl_rpc_server *server = sl_calloc(1, sizeof *server + pipelines * sizeof(sl_topic));
     if (!server) return NULL;
     server->topic_count = pipelines;
