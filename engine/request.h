@@ -33,8 +33,7 @@ struct sl_request {
     /* The key of its stream, read during submit and by the service's observer. Without one it is a
      * whole stream by itself. */
     sl_string stream;
-    bool ends;       /* it is its stream's last message */
-    bool unobserved; /* its submitter tells the service's observer, in an order of its own */
+    bool ends; /* it is its stream's last message */
     /* A request submitted with a failure here is counted, and answered with that failure. */
     sl_status refusal;
 

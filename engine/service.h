@@ -42,8 +42,8 @@ struct sl_service {
     void (*forget)(sl_service *service, sl_client *client);
     void (*offload)(sl_service *service, sl_job *job);
 
-    /* Anyone's to set. Sees each request that succeeded, just before its reply, with the same
-     * rights. A stream's requests come in their order. */
+    /* Anyone's to set. A submitter shows it each request that succeeded, in its stream's order,
+     * which only the submitter knows where a pipeline has no state. */
     void (*observe)(void *observer, const sl_request *request);
     void *observer;
 };

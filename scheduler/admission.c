@@ -4,8 +4,8 @@
 
 #include "scheduler/recovery.h"
 
-void sl_admission_init(sl_admission *admission, const sl_service *service) {
-    *admission = (sl_admission){.service = service};
+void sl_admission_init(sl_admission *admission) {
+    *admission = (sl_admission){0};
     TAILQ_INIT(&admission->open);
     sl_stream_table_init(&admission->streams);
 }
@@ -28,7 +28,6 @@ static void count_in(sl_admission *admission, sl_lane *lane, sl_request *request
 static void reply(sl_admission *admission, sl_lane *lane, sl_request *request,
                   const sl_status *st) {
     sl_counters *counters = &lane->counters;
-    const sl_service *service = admission->service;
     bool succeeded = st->code == SL_OK;
     *(succeeded           ? &counters->answered
       : is_shed(st->code) ? &counters->dropped
@@ -39,8 +38,6 @@ static void reply(sl_admission *admission, sl_lane *lane, sl_request *request,
     admission->unanswered--;
     admission->clients -= --request->client->open == 0;
     request->client = NULL;
-    if (succeeded && service->observe && !request->unobserved)
-        service->observe(service->observer, request);
     request->reply(request, st);
 }
 

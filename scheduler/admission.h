@@ -17,12 +17,11 @@ typedef struct {
     int64_t refused_timeout_ns; /* of the last request refused for its deadline; may be cleared */
     sl_client anonymous;
     sl_stream_table streams;
-    const sl_service *service; /* for its observer */
-    bool closed;               /* to new requests */
+    bool closed; /* to new requests */
 } sl_admission;
 
 /* The caller then sets the limits, here and in `streams`. */
-void sl_admission_init(sl_admission *admission, const sl_service *service);
+void sl_admission_init(sl_admission *admission);
 
 /* Takes the request. */
 void sl_admission_submit(sl_admission *admission, sl_lane *lane, sl_request *request);

@@ -21,9 +21,9 @@ int sl_bell_open(sl_bell *bell, uv_loop_t *loop, void (*heard)(sl_bell *bell));
 /* `heard` runs on the loop afterwards, perhaps once for several rings, and sees what came before.
  */
 void sl_bell_ring(sl_bell *bell);
-/* On the loop, once nobody rings any more. */
 /* On the loop. Between these two, rings cost no system call and are not heard; the second tells
  * whether there was one. */
 void sl_bell_hold(sl_bell *bell);
 bool sl_bell_let_go(sl_bell *bell);
+/* On the loop, once nobody rings any more. */
 void sl_bell_close(sl_bell *bell, uv_close_cb closed);

@@ -20,7 +20,6 @@ struct sl_scheduler {
     sl_admission admission;
     sl_inbox inbox;
     sl_balancer balancer;
-    bool balancing; /* its timer runs */
     sl_lineup lineup;
     sl_job disposal;
     sl_lanes disposing; /* that job's */
@@ -145,15 +144,15 @@ static void rest_after_refusals(sl_scheduler *self) {
 
 static void on_balance(uv_timer_t *timer) {
     sl_scheduler *self = timer->data;
-    self->balancing = sl_balancer_tick(&self->balancer, &self->lineup.stations, sl_now_ns());
-    if (!self->balancing) uv_timer_stop(timer);
+    if (!sl_balancer_tick(&self->balancer, &self->lineup.stations, sl_now_ns()))
+        uv_timer_stop(timer);
 }
 
 /* Requests that ran on the loop have landed already, and need no timer. */
 static void watch_loads(sl_scheduler *self) {
-    if (self->balancing || TAILQ_EMPTY(&self->admission.open) || atomic_load(&self->inbox.landed))
+    if (uv_is_active((uv_handle_t *)&self->balance_timer) || TAILQ_EMPTY(&self->admission.open) ||
+        atomic_load(&self->inbox.landed))
         return;
-    self->balancing = true;
     sl_balancer_resume(&self->balancer, &self->lineup.stations, sl_now_ns());
     uv_timer_start(&self->balance_timer, on_balance, BALANCE_EVERY_MS, BALANCE_EVERY_MS);
 }
@@ -284,7 +283,7 @@ sl_code sl_scheduler_create(uv_loop_t *loop, const sl_scheduler_settings *settin
                                  .forget = forget,
                                  .offload = offload};
     self->backlog_end = &self->backlog;
-    sl_admission_init(&self->admission, &self->service);
+    sl_admission_init(&self->admission);
     sl_code code = start(self, settings, plans, plan_count, st);
     if (code == SL_OK)
         *out_scheduler = self;

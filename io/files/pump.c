@@ -333,7 +333,6 @@ static sl_code submit(sl_pump *pump, sl_piece *p, sl_status *st) {
     request->client = &pump->client;
     request->stream = key_of(pump);
     request->ends = p->results.ends;
-    request->unobserved = true;
     request->encode = pump->settings.encode;
     request->reply = on_reply;
     request->owner = p;
@@ -361,7 +360,7 @@ static sl_code halve_first(sl_pump *pump, sl_status *st) {
     return SL_OK;
 }
 
-/* The service would show results as they come, which is not always the order of their rows. */
+/* Not from the reply, since those do not always come in the order of their rows. */
 static void show(const sl_pump *pump, const sl_piece *p) {
     const sl_service *service = pump->settings.service;
     sl_request *request = service->observe ? sl_request_create(p->plan) : NULL;

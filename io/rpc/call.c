@@ -256,7 +256,6 @@ static void route(sl_rpc_call *call, sl_string pipeline) {
         call->request->client = &call->connection->client;
         call->request->encode = sl_encode_outputs;
         call->request->reply = on_reply;
-        call->request->unobserved = true; /* without state, only we keep a stream's order */
     } else {
         call->answer = sl_encode_error(&st);
         call->answered = call->failed = true;
