@@ -1,5 +1,6 @@
 """Attention, its mask, and packed batches: where the rules apply, where not, and the answers."""
 
+import msgpack
 import numpy as np
 import pytest
 
@@ -191,12 +192,14 @@ outputs: {embedding: mean}
 
 
 def test_a_short_text_overtakes_a_request_of_thousands(tmp_path):
-    with Server(tiny_bert(tmp_path, hidden=64, layers=4)) as server:
+    texts = [["a b c d e f " * 9] * 2000, "a"]
+    requests = [[0, i, "infer", ["", {"text": text}]] for i, text in enumerate(texts)]
+    with Server(tiny_bert(tmp_path)) as server:
         client = server.connect()
-        client.send_infer({"text": ["a b c d e f " * 9] * 2000})
-        short = client.send_infer({"text": "a"})
-        assert client.receive().id == short
-        assert client.receive().arrays()["embedding"].shape == (2000, 64)
+        # One write, so that a pause of the client's cannot give the large one a head start.
+        client.socket.sendall(b"".join(map(msgpack.packb, requests)))
+        assert client.receive().id == 1
+        assert client.receive().arrays()["embedding"].shape == (2000, 32)
 
 
 def test_explain_says_whether_the_self_check_ran(tmp_path):
