@@ -192,14 +192,16 @@ outputs: {embedding: mean}
 
 
 def test_a_short_text_overtakes_a_request_of_thousands(tmp_path):
-    texts = [["a b c d e f " * 9] * 2000, "a"]
+    # Served in order of arrival, a short text right behind the largest could still tie with it.
+    texts = [["a b c d e f " * 9] * count for count in (2000, 400)] + ["a"]
     requests = [[0, i, "infer", ["", {"text": text}]] for i, text in enumerate(texts)]
     with Server(tiny_bert(tmp_path)) as server:
         client = server.connect()
         # One write, so that a pause of the client's cannot give the large one a head start.
         client.socket.sendall(b"".join(map(msgpack.packb, requests)))
-        assert client.receive().id == 1
-        assert client.receive().arrays()["embedding"].shape == (2000, 32)
+        replies = [client.receive() for _ in requests]
+    assert [reply.id for reply in replies] == [2, 1, 0]
+    assert replies[-1].arrays()["embedding"].shape == (2000, 32)
 
 
 def test_explain_says_whether_the_self_check_ran(tmp_path):
