@@ -14,6 +14,7 @@ endforeach
 support = static_library('support', 'support.c', dependencies: [core, cmocka])
 foreach path : unit_tests
   name = path.underscorify()
+  # Tests share the cores, where libgomp's long default spin starves the thread that it waits for.
   test(name, executable(name, path + '_test.c', link_with: support, dependencies: [core, cmocka]),
-       timeout: 300)
+       timeout: 300, env: {'GOMP_SPINCOUNT': '5000'})
 endforeach
