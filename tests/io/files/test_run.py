@@ -296,9 +296,10 @@ def test_outputs_spare_inputs_and_each_other() -> None:
 @pytest.mark.parametrize("output", ["out.jsonl", "out"])
 def test_no_room_to_write(output: str) -> None:
     def limit() -> None:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100000, 100000))
+        # TSan writes a 512 KiB file of its own at start.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (600000, 600000))
 
-    given = [echo("int64", "rows"), "--input", saved(np.arange(50000)), "--output", output]
+    given = [echo("int64", "rows"), "--input", saved(np.arange(100000)), "--output", output]
     with start(*given, preexec_fn=limit) as process:
         assert b"cannot write out" in process.communicate(timeout=PATIENCE_S)[1]
     assert process.returncode == 1
