@@ -1,6 +1,6 @@
 #include "io/rpc/client.h"
 
-#include "io/rpc/address.h"
+#include "io/net/address.h"
 #include "io/rpc/catalog.h"
 #include "io/rpc/encode.h"
 #include "io/rpc/inbox.h"

@@ -4,7 +4,7 @@
 #include <msgpack.h>
 
 #include "engine/request.h"
-#include "io/rpc/bytes.h"
+#include "io/net/bytes.h"
 
 /* Packs a string, with '?' for each byte that is not UTF-8: clients refuse a reply that has one,
  * and errors quote what users sent. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/dtype.h"
-#include "io/rpc/bytes.h"
+#include "io/net/bytes.h"
 #include "io/rpc/scan.h"
 
 enum { SL_READ_BYTES = 64 << 10 }; /* the most to ask of a socket at once */

@@ -2,8 +2,6 @@
 libraries += dependency('msgpack-c', 'msgpack')
 
 sources += files(
-  'address.c',
-  'budget.c',
   'call.c',
   'catalog.c',
   'client.c',

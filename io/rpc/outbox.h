@@ -5,7 +5,7 @@
 #include <uv.h>
 
 #include "engine/buffer.h"
-#include "io/rpc/bytes.h"
+#include "io/net/bytes.h"
 
 typedef struct {
     size_t at; /* where in the batch's bytes it belongs */

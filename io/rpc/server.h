@@ -3,8 +3,8 @@
 #pragma once
 
 #include "engine/service.h"
-#include "io/rpc/address.h"
-#include "io/rpc/budget.h"
+#include "io/net/address.h"
+#include "io/net/budget.h"
 #include "io/rpc/scan.h"
 
 /* Every field is above 0. */

@@ -1,6 +1,6 @@
 #include "tests/support.h"
 
-#include "io/rpc/budget.h"
+#include "io/net/budget.h"
 
 enum { POOL_BYTES = 100, CLIENTS = 3 };
 

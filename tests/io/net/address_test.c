@@ -1,7 +1,7 @@
 /* Only parses: nothing here opens a socket. */
 #include "tests/support.h"
 
-#include "io/rpc/address.h"
+#include "io/net/address.h"
 
 static void addresses_read_back_and_know_their_reach(void **state) {
     (void)state;

@@ -1,4 +1,4 @@
-#include "io/rpc/budget.h"
+#include "io/net/budget.h"
 
 static bool can_lend(const sl_budget_pool *pool) { return pool->lends && !pool->overdrawn; }
 

@@ -1,4 +1,4 @@
-#include "io/rpc/address.h"
+#include "io/net/address.h"
 
 #include <errno.h>
 #include <netdb.h>

@@ -1,0 +1,4 @@
+unit_tests += [
+  'io/net/address',
+  'io/net/budget',
+]
