@@ -5,6 +5,7 @@ sources += files(
   'npy_read.c',
   'npy_write.c',
   'number.c',
+  'page.c',
 )
 
 sndfile = dependency('sndfile', required: get_option('sound'))

@@ -1,41 +1,6 @@
 #include "io/files/records.h"
 
-#include <string.h>
-
 #include "engine/alloc.h"
-#include "formats/data/number.h"
-
-char *sl_page_room(sl_page *page, size_t bytes) {
-    page->failed = page->failed || !sl_array_reserve(&page->bytes, page->bytes.count + bytes + 1);
-    return page->failed ? NULL : page->bytes.items + page->bytes.count;
-}
-
-void sl_page_add(sl_page *page, const char *text, size_t bytes) {
-    char *room = sl_page_room(page, bytes);
-    if (!room || bytes == 0) return;
-    memcpy(room, text, bytes);
-    page->bytes.count += bytes;
-}
-
-void sl_page_word(sl_page *page, const char *word) { sl_page_add(page, word, strlen(word)); }
-
-void sl_page_number(sl_page *page, sl_dtype dtype, const void *data, int64_t index) {
-    char *room = sl_page_room(page, SL_NUMBER_TEXT_BYTES);
-    if (room) page->bytes.count += sl_number_text(dtype, data, index, room);
-}
-
-void sl_page_base64(sl_page *page, sl_string bytes) {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    for (size_t at = 0; at < bytes.size; at += 3) {
-        size_t count = SL_MIN(bytes.size - at, 3);
-        uint32_t bits = 0;
-        for (size_t i = 0; i < count; i++)
-            bits |= (uint32_t)(uint8_t)bytes.data[at + i] << (16 - 8 * i);
-        char group[] = "====";
-        for (size_t i = 0; i <= count; i++) group[i] = digits[bits >> (18 - 6 * i) & 63];
-        sl_page_word(page, group);
-    }
-}
 
 sl_field sl_field_of(const sl_column *column, const sl_tensor outputs[], int64_t row) {
     sl_field field = {.tensor = outputs[column->index]};

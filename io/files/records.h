@@ -1,20 +1,8 @@
 /* What the formats with one line of text per row share. */
 #pragma once
 
+#include "formats/data/page.h"
 #include "io/files/output.h"
-
-/* Text being built. A zeroed one is empty; after memory has run out, adding to it does nothing. */
-typedef struct {
-    SL_ARRAY(char) bytes;
-    bool failed;
-} sl_page;
-
-/* Room for `bytes` more at the end, or NULL. The caller adds what it used to bytes.count. */
-char *sl_page_room(sl_page *page, size_t bytes);
-void sl_page_add(sl_page *page, const char *text, size_t bytes);
-void sl_page_word(sl_page *page, const char *word);
-void sl_page_number(sl_page *page, sl_dtype dtype, const void *data, int64_t index);
-void sl_page_base64(sl_page *page, sl_string bytes);
 
 /* One row of an output, without the axis of rows; for an output without rows, all of it. */
 typedef struct {
