@@ -1,4 +1,5 @@
 sources += files(
   'address.c',
   'budget.c',
+  'token.c',
 )
