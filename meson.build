@@ -60,6 +60,7 @@ core = declare_dependency(
   dependencies: libraries)
 
 subdir('cli')
-executable('sluice', cli_sources, dependencies: core)
+sluice = executable('sluice', cli_sources, dependencies: core, install: true)
+subdir('packaging')
 subdir('bench')
 subdir('tests')
