@@ -1,7 +1,11 @@
 #include "engine/log.h"
 
+#include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
+
+enum { MESSAGE_BYTES = 2048 };
 
 void sl_escape_controls(char *out, size_t out_size, const char *text) {
     size_t at = 0;
@@ -15,13 +19,49 @@ void sl_escape_controls(char *out, size_t out_size, const char *text) {
     out[at] = '\0';
 }
 
+const char *sl_log_level_name(sl_log_level level) {
+    static const char *const names[] = {"debug", "info", "warning", "error"};
+    return names[level];
+}
+
+static void write_text(void *context, sl_log_level level, const char *message) {
+    (void)context;
+    char line[2 * MESSAGE_BYTES];
+    sl_escape_controls(line, sizeof line, message);
+    if (level == SL_LOG_INFO)
+        fprintf(stderr, "sluice: %s\n", line);
+    else
+        fprintf(stderr, "sluice: %s: %s\n", sl_log_level_name(level), line);
+}
+
+static _Atomic sl_log_level least_level = SL_LOG_INFO;
+static struct {
+    pthread_mutex_t lock;
+    sl_log_sink *sink;
+    void *context;
+} output = {PTHREAD_MUTEX_INITIALIZER, write_text};
+
+void sl_log_set_level(sl_log_level least) { atomic_store(&least_level, least); }
+
+bool sl_log_enabled(sl_log_level level) {
+    return level >= atomic_load_explicit(&least_level, memory_order_relaxed);
+}
+
+void sl_log_set_sink(sl_log_sink *sink, void *context) {
+    pthread_mutex_lock(&output.lock);
+    output.sink = sink ? sink : write_text;
+    output.context = context;
+    pthread_mutex_unlock(&output.lock);
+}
+
 void sl_log(sl_log_level level, const char *format, ...) {
-    static const char *const prefixes[] = {"", "warning: ", "error: "};
-    char text[2048], line[2 * sizeof text];
+    if (!sl_log_enabled(level)) return;
+    char message[MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    sl_escape_controls(line, sizeof line, text);
-    fprintf(stderr, "sluice: %s%s\n", prefixes[level], line);
+    pthread_mutex_lock(&output.lock);
+    output.sink(output.context, level, message);
+    pthread_mutex_unlock(&output.lock);
 }
