@@ -32,8 +32,8 @@ def _command(args: tuple[object, ...]) -> list[str]:
 
 
 def _environment(changes: Environment) -> dict[str, str]:
-    """Ours with `changes`, in which None removes a variable."""
-    merged = {**os.environ, **(changes or {})}
+    """Ours, less the developer's own token, with `changes`, in which None removes a variable."""
+    merged = {**os.environ, "SLUICE_TOKEN": None, **(changes or {})}
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 
@@ -157,12 +157,14 @@ class Client:
 
 class Server:
     """`sluice serve ARGS...`, ready for requests, on a free loopback port unless ARGS name an
-    address. Leaving its `with` block stops it as `stop` does."""
+    address. HTTP is off unless ARGS hold `--http`; then `url` says where it is. Leaving its `with`
+    block stops it as `stop` does."""
 
     def __init__(self, *args: object, env: Environment = None) -> None:
         listen = () if "--listen" in args else ("--listen", "127.0.0.1:0")
+        http = () if "--http" in args else ("--http", "off")
         self.process = subprocess.Popen(
-            _command(("serve", *args, *listen, "--http", "off")),
+            _command(("serve", *args, *listen, *http)),
             env=_environment(env),
             stdin=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
@@ -174,10 +176,13 @@ class Server:
         self._log_reader = threading.Thread(target=self._read_log, daemon=True)
         self._log_reader.start()
         try:
-            self.address: str = self.wait_for_log(r"listening on (.+)\n")[1]
+            # A line of a JSON log ends with a quote and a brace.
+            self.address: str = self.wait_for_log(r'listening on (.+?)("})?\n')[1]
         except BaseException:
             self._end()
             raise
+        serving_http = re.search(r'serving HTTP on (https?://[^\s"]+)', self.log)
+        self.url: str = serving_http[1] if serving_http else ""
 
     def __enter__(self) -> Server:
         return self
