@@ -20,7 +20,7 @@ enum { OTHER_DESCRIPTORS = 32 };
 static const int watched_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 typedef struct {
-    const char *listen, *http;
+    const char *listen, *http, *token_file;
     int64_t drain_ns;
     sl_rpc_limits limits;
 } serve_settings;
@@ -30,6 +30,8 @@ static const sl_flag flags[] = {
     {"listen", SL_FLAG_TEXT, AT(listen), "ADDR", "127.0.0.1:7400",
      "Where to serve the socket protocol: HOST:PORT, unix:PATH or off"},
     {"http", SL_FLAG_TEXT, AT(http), "ADDR", "off", "Only off: this version serves no HTTP"},
+    {"token-file", SL_FLAG_TEXT, AT(token_file), "FILE", NULL,
+     "Holds the token that clients must show; by default it is SLUICE_TOKEN, if that is set"},
     {"drain-timeout", SL_FLAG_DURATION, AT(drain_ns), "TIME", "30s",
      "How long open requests get after SIGINT or SIGTERM, and streams after a reload"},
     {"stall-timeout", SL_FLAG_DURATION, AT(limits.stall_ns), "TIME", "30s",
@@ -58,6 +60,8 @@ typedef struct {
     sl_scheduler *scheduler;
     sl_reloader reloader;
     sl_budget budget;
+    sl_stats stats;
+    sl_token_guard guard;
     sl_rpc_server *server;
     sl_endpoints *endpoints; /* NULL if no pipeline has sources */
     bool ends_with_sources;
@@ -232,7 +236,9 @@ static void log_totals(sl_service *service) {
 static sl_code run_server(serving *s, sl_address *address, sl_status *st) {
     sl_service *service = sl_scheduler_service(s->scheduler);
     sl_budget_init(&s->budget, &s->loop, service->buffer_limit_bytes);
-    s->server = sl_rpc_server_create(service, &s->budget, &s->settings->limits);
+    s->stats = (sl_stats){service, &s->budget};
+    s->server =
+        sl_rpc_server_create(service, &s->budget, &s->stats, &s->guard, &s->settings->limits);
     sl_code code = s->server ? sl_reloader_open(&s->reloader, st) : sl_no_memory(st);
     if (code == SL_OK) code = watch_signals(s, st);
     if (code == SL_OK) code = listen_on(s, address, st);
@@ -256,6 +262,8 @@ static int serve(const sl_invocation *call) {
     bool listens = strcmp(s.settings->listen, "off") != 0;
     if (listens && sl_address_parse(s.settings->listen, &address, &st) != SL_OK)
         return sl_cli_wrong("--listen: %s", st.text);
+    if (sl_token_guard_init(&s.guard, s.settings->token_file, &st) != SL_OK)
+        return sl_cli_fail(&st);
 
     signal(SIGPIPE, SIG_IGN);
     int error = uv_loop_init(&s.loop);

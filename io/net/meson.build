@@ -1,5 +1,6 @@
 sources += files(
   'address.c',
   'budget.c',
+  'from_json.c',
   'token.c',
 )

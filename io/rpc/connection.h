@@ -50,6 +50,8 @@ typedef struct sl_connection {
 struct sl_rpc_server {
     sl_service *service;
     sl_budget *budget;
+    sl_stats *stats;
+    const sl_token_guard *guard;
     sl_rpc_limits limits;
 
     sl_address address;
@@ -63,9 +65,7 @@ struct sl_rpc_server {
     uv_timer_t deadline; /* of closing */
     int open_handles;
 
-    struct {
-        uint64_t open, accepted, refused, timed_out, not_protocol;
-    } counts;
+    sl_socket_counts counts;
     uint64_t next_warning_ms;
 
     void (*closed)(void *context, size_t cut_off); /* set once it is closing */

@@ -89,14 +89,24 @@ static void on_connection(uv_stream_t *listener, int status) {
     sl_rpc_server_warn(server, text.text);
 }
 
-sl_rpc_server *sl_rpc_server_create(sl_service *service, sl_budget *budget,
-                                    const sl_rpc_limits *limits) {
+static sl_subscriber_counts count_subscribers(const sl_socket_counts *counts, size_t pipeline) {
+    const sl_topic *topic = &SL_CONTAINER_OF(counts, sl_rpc_server, counts)->topics[pipeline];
+    return (sl_subscriber_counts){topic->subscriber_count, topic->sent, topic->lost,
+                                  (uint64_t)topic->bytes};
+}
+
+sl_rpc_server *sl_rpc_server_create(sl_service *service, sl_budget *budget, sl_stats *stats,
+                                    const sl_token_guard *guard, const sl_rpc_limits *limits) {
     size_t pipelines = sl_service_count(service);
     sl_rpc_server *server = sl_calloc(1, sizeof *server + pipelines * sizeof(sl_topic));
     if (!server) return NULL;
     server->topic_count = pipelines;
     server->service = service;
     server->budget = budget;
+    server->guard = guard;
+    server->stats = stats;
+    server->counts.subscribers = count_subscribers;
+    stats->socket = &server->counts;
     server->limits = *limits;
     server->limits.share_bytes =
         SL_MIN(limits->share_bytes, budget->answers.limit / LEAST_SHARES + 1);
@@ -117,6 +127,7 @@ sl_rpc_server *sl_rpc_server_create(sl_service *service, sl_budget *budget,
 static void on_handle_closed(uv_handle_t *handle) {
     sl_rpc_server *server = handle->data;
     if (--server->open_handles > 0) return;
+    server->stats->socket = NULL;
     server->closed(server->closed_context, server->cut_off);
     sl_free(server);
 }

@@ -5,7 +5,9 @@
 #include "engine/service.h"
 #include "io/net/address.h"
 #include "io/net/budget.h"
+#include "io/net/token.h"
 #include "io/rpc/scan.h"
+#include "io/stats/stats.h"
 
 /* Every field is above 0. */
 typedef struct {
@@ -22,10 +24,10 @@ typedef struct {
 
 typedef struct sl_rpc_server sl_rpc_server;
 
-/* The service and the budget must outlive the server, which is the service's observer while it has
- * subscribers. NULL without memory. */
-sl_rpc_server *sl_rpc_server_create(sl_service *service, sl_budget *budget,
-                                    const sl_rpc_limits *limits);
+/* All but the limits must outlive the server. It is the service's observer while it has
+ * subscribers, and lends `stats` its own figures for as long as it lives. NULL without memory. */
+sl_rpc_server *sl_rpc_server_create(sl_service *service, sl_budget *budget, sl_stats *stats,
+                                    const sl_token_guard *guard, const sl_rpc_limits *limits);
 
 /* At most once. Replaces port 0 in *address by the real one. */
 sl_code sl_rpc_server_listen(sl_rpc_server *server, sl_address *address, sl_status *st);

@@ -1,0 +1,70 @@
+#include "io/stats/figures.h"
+
+#define FIELD(type, name) #name, offsetof(type, name)
+
+const sl_figure sl_pipeline_figures[] = {
+    {FIELD(sl_counters, accepted), "requests_accepted_total",
+     "Requests that reached the pipeline."},
+    {FIELD(sl_counters, answered), "requests_answered_total", "Requests that succeeded."},
+    {FIELD(sl_counters, failed), "requests_failed_total",
+     "Requests with wrong input, or an error while running."},
+    {FIELD(sl_counters, dropped), "requests_dropped_total",
+     "Requests that were overloaded, expired, displaced or abandoned."},
+    {FIELD(sl_counters, in_flight), "requests_in_flight", "Requests that have no answer yet."},
+    {FIELD(sl_counters, rows), "rows_total", "Rows of answered requests."},
+    {FIELD(sl_counters, streams), "streams", "Streams that hold state."},
+    {FIELD(sl_counters, batches), "batches_total", "Batches run by the last stage."},
+    {FIELD(sl_counters, tokens), "tokens_total", "Tokens made by tokenizers."},
+    {FIELD(sl_counters, truncated), "texts_truncated_total", "Texts cut to the model's length."},
+    {FIELD(sl_counters, reloads), "reloads_total", "Reloads that succeeded."},
+    {FIELD(sl_counters, old_plans), "old_plans", "Replaced plans that are still in use."},
+    {0},
+};
+
+const sl_figure sl_subscriber_figures[] = {
+    {FIELD(sl_subscriber_counts, open), "subscribers", "Connections that subscribe to results."},
+    {FIELD(sl_subscriber_counts, sent), "subscriber_results_sent_total",
+     "Results sent to subscribers."},
+    {FIELD(sl_subscriber_counts, lost), "subscriber_results_lost_total",
+     "Results that subscribers lost by falling behind."},
+    {FIELD(sl_subscriber_counts, waiting_bytes), "subscriber_waiting_bytes",
+     "Results that some subscriber has yet to take."},
+    {0},
+};
+
+const sl_figure sl_socket_figures[] = {
+    {FIELD(sl_socket_counts, open), "socket_connections", "Open socket connections."},
+    {FIELD(sl_socket_counts, accepted), "socket_connections_accepted_total",
+     "Socket connections accepted."},
+    {FIELD(sl_socket_counts, refused), "socket_connections_refused_total",
+     "Socket connections refused at the limit."},
+    {FIELD(sl_socket_counts, timed_out), "socket_connections_timed_out_total",
+     "Socket connections closed for making no progress."},
+    {FIELD(sl_socket_counts, not_protocol), "socket_connections_not_protocol_total",
+     "Socket connections closed for bytes that are not the protocol."},
+    {0},
+};
+
+const sl_figure sl_http_figures[] = {
+    {FIELD(sl_http_counts, open), "http_connections", "Open HTTP connections."},
+    {FIELD(sl_http_counts, accepted), "http_connections_accepted_total",
+     "HTTP connections accepted."},
+    {FIELD(sl_http_counts, timed_out), "http_connections_timed_out_total",
+     "HTTP connections closed for making no progress."},
+    {0},
+};
+
+const sl_figure sl_buffer_figures[] = {
+    {FIELD(sl_buffer_counts, intake_bytes), "buffer_intake_bytes",
+     "Memory of messages that are not yet submitted."},
+    {FIELD(sl_buffer_counts, answer_bytes), "buffer_answer_bytes",
+     "Memory of open requests and unsent replies."},
+    {FIELD(sl_buffer_counts, limit_bytes), "buffer_limit_bytes",
+     "The limit on intake and answers together."},
+    {0},
+};
+
+sl_buffer_counts sl_count_buffers(const sl_budget *budget) {
+    return (sl_buffer_counts){(uint64_t)budget->intake.used, (uint64_t)budget->answers.used,
+                              (uint64_t)(budget->intake.limit + budget->answers.limit)};
+}

@@ -1,0 +1,119 @@
+/* The one description of the data, for every transport. Each function gives a new reference, or
+ * NULL without memory, and takes over the references that it is given. */
+#include <stdio.h>
+#include <string.h>
+
+#include "engine/alloc.h"
+#include "io/stats/figures.h"
+
+static json_t *with(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value) == 0) return object;
+    json_decref(object);
+    return NULL;
+}
+
+static json_t *appended(json_t *array, json_t *value) {
+    if (json_array_append_new(array, value) == 0) return array;
+    json_decref(array);
+    return NULL;
+}
+
+static json_t *mended(const char *text) {
+    sl_page page = {0};
+    sl_page_utf8(&page, (sl_string){text, strlen(text)});
+    json_t *string = page.failed ? NULL : json_stringn(page.bytes.items, page.bytes.count);
+    sl_free(page.bytes.items);
+    return string;
+}
+
+static json_t *figures(const sl_figure *figure, const void *counts) {
+    json_t *object = json_object();
+    for (; figure->key; figure++)
+        object =
+            with(object, figure->key, json_integer((json_int_t)sl_figure_read(figure, counts)));
+    return object;
+}
+
+static json_t *by_pipeline(const sl_stats *stats,
+                           json_t *(*describe)(const sl_stats *stats, size_t pipeline)) {
+    json_t *object = json_object();
+    const sl_plan *plan;
+    for (size_t i = 0; (plan = stats->service->plan(stats->service, i)); i++) {
+        json_t *name = mended(plan->graph->name);
+        object = with(object, json_string_value(name), describe(stats, i));
+        json_decref(name);
+    }
+    return object;
+}
+
+static json_t *counters(const sl_stats *stats, size_t pipeline) {
+    sl_counters counts = stats->service->counters(stats->service, pipeline);
+    return figures(sl_pipeline_figures, &counts);
+}
+
+static json_t *numbers(const sl_cores *set) {
+    json_t *array = json_array();
+    for (int number = 0; number < SL_MAX_CORES; number++)
+        if (sl_cores_has(set, number)) array = appended(array, json_integer(number));
+    return array;
+}
+
+static json_t *stages(const sl_stats *stats, size_t pipeline) {
+    const sl_plan *plan = stats->service->plan(stats->service, pipeline);
+    json_t *array = json_array();
+    for (size_t i = 0; i < plan->stages.count; i++) {
+        sl_stage_load load = stats->service->stage_load(stats->service, pipeline, i);
+        json_t *stage = with(json_object(), "name", mended(plan->stages.items[i].name));
+        stage = with(stage, "load", json_real(load.load));
+        stage = with(stage, "busy_us", json_integer(load.busy_ns / 1000));
+        stage = with(stage, "placed", json_string(load.placed));
+        stage = with(stage, "share", json_real(load.share));
+        stage = with(stage, "cores", numbers(&load.cores));
+        stage = with(stage, "numa_nodes", numbers(&load.numa_nodes));
+        array = appended(array, stage);
+    }
+    return array;
+}
+
+static json_t *subscribers(const sl_stats *stats, size_t pipeline) {
+    sl_subscriber_counts counts = stats->socket->subscribers(stats->socket, pipeline);
+    return figures(sl_subscriber_figures, &counts);
+}
+
+static json_t *http(const sl_http_counts *counts) {
+    json_t *replies = json_object();
+    for (size_t status = 0; status < SL_COUNT_OF(counts->replies); status++) {
+        if (counts->replies[status] == 0) continue;
+        char key[8];
+        snprintf(key, sizeof key, "%zu", status);
+        replies = with(replies, key, json_integer((json_int_t)counts->replies[status]));
+    }
+    return with(figures(sl_http_figures, counts), "replies", replies);
+}
+
+json_t *sl_stats_describe(const sl_stats *stats) {
+    json_t *all = with(json_object(), "pipelines", by_pipeline(stats, counters));
+    all = with(all, "stages", by_pipeline(stats, stages));
+    if (stats->socket) {
+        all = with(all, "subscribers", by_pipeline(stats, subscribers));
+        all = with(all, "connections", figures(sl_socket_figures, stats->socket));
+    }
+    if (stats->http) all = with(all, "http", http(stats->http));
+    if (stats->budget) {
+        sl_buffer_counts buffers = sl_count_buffers(stats->budget);
+        all = with(all, "buffers", figures(sl_buffer_figures, &buffers));
+    }
+    return all;
+}
+
+static int add_to_page(const char *text, size_t bytes, void *page) {
+    sl_page_add(page, text, bytes);
+    return 0;
+}
+
+void sl_stats_write_json(const sl_stats *stats, sl_page *page) {
+    json_t *all = sl_stats_describe(stats);
+    if (!all || json_dump_callback(all, add_to_page, page, JSON_COMPACT | JSON_REAL_PRECISION(12)))
+        page->failed = true;
+    json_decref(all);
+}

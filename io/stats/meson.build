@@ -1,0 +1,5 @@
+sources += files(
+  'figures.c',
+  'json.c',
+  'metrics.c',
+)

@@ -1,0 +1,37 @@
+/* What a server says about itself, as JSON and for Prometheus. For the loop's thread. */
+#pragma once
+
+#include <jansson.h>
+
+#include "engine/service.h"
+#include "formats/data/page.h"
+#include "io/net/budget.h"
+
+typedef struct {
+    uint64_t open, accepted, timed_out; /* connections */
+    uint64_t replies[600];              /* by status */
+} sl_http_counts;
+
+typedef struct {
+    uint64_t open, sent, lost, waiting_bytes;
+} sl_subscriber_counts;
+
+typedef struct sl_socket_counts {
+    uint64_t open, accepted, refused, timed_out, not_protocol; /* connections */
+    sl_subscriber_counts (*subscribers)(const struct sl_socket_counts *counts, size_t pipeline);
+} sl_socket_counts;
+
+/* Where the figures are. All but the service may be NULL, and their part is then left out. */
+typedef struct {
+    sl_service *service;
+    const sl_budget *budget;
+    const sl_http_counts *http;
+    const sl_socket_counts *socket; /* the socket server sets it */
+} sl_stats;
+
+/* A new reference, or NULL without memory. */
+json_t *sl_stats_describe(const sl_stats *stats);
+/* The same as text. This and the next set page->failed without memory. */
+void sl_stats_write_json(const sl_stats *stats, sl_page *page);
+/* Prometheus' text format 0.0.4. */
+void sl_stats_write_metrics(const sl_stats *stats, sl_page *page);
