@@ -16,7 +16,8 @@
     X(explain)                                                                                     \
     X(bench)                                                                                       \
     X(pull)                                                                                        \
-    X(ops)
+    X(ops)                                                                                         \
+    X(schema)
 
 #define DECLARE(name) extern const sl_command sl_command_##name;
 #define LIST(name) &sl_command_##name,

@@ -9,5 +9,8 @@ cli_sources = files(
   'pull.c',
   'reload.c',
   'run.c',
+  'schema.c',
+  'schema_tables.c',
+  'schema_values.c',
   'serve.c',
 )

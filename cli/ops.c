@@ -1,4 +1,6 @@
 /* The operator reference, from the tables that parsing and validation read. */
+#include "cli/ops.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -45,11 +47,13 @@ static void print_op(const sl_op *op) {
     printf("\n");
 }
 
-/* The operators that configs may name: those that stand for a model, then the others. */
-static const sl_op *op_at(size_t index) {
+const sl_op *sl_cli_op_at(size_t index) {
     for (const sl_inliner *inliner = sl_inliners; inliner->build; inliner++)
         if (index-- == 0) return &inliner->op;
-    return sl_op_at(index);
+    const sl_op *op;
+    for (size_t i = 0; (op = sl_op_at(i)); i++)
+        if (!(op->flags & SL_OP_INTERNAL) && index-- == 0) break;
+    return op;
 }
 
 static int ops(const sl_invocation *call) {
@@ -57,8 +61,7 @@ static int ops(const sl_invocation *call) {
     sl_speller speller = {.word = name};
     bool found = false;
     const sl_op *op;
-    for (size_t i = 0; (op = op_at(i)); i++) {
-        if (op->flags & SL_OP_INTERNAL) continue;
+    for (size_t i = 0; (op = sl_cli_op_at(i)); i++) {
         if (name) sl_speller_offer(&speller, op->name);
         if (name && strcmp(name, op->name) != 0) continue;
         print_op(op);
