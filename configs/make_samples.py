@@ -56,14 +56,18 @@ def npy(array: Array) -> bytes:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", nargs="?", choices=PIPELINES, help="one pipeline instead of all")
-    chosen = parser.parse_args().name
-    for name in [chosen] if chosen else PIPELINES:
-        folder = Path(__file__).parent / "samples" / name
+    beside = Path(__file__).parent / "samples"
+    parser.add_argument("--into", type=Path, default=beside, help="another folder than samples/")
+    parser.add_argument("--quiet", action="store_true", help="do not list the files")
+    options = parser.parse_args()
+    for name in [options.name] if options.name else PIPELINES:
+        folder = options.into / name
         folder.mkdir(parents=True, exist_ok=True)
         for stem, array in PIPELINES[name](random.Random(name)).items():
             path = folder / f"{stem}.npy"
             path.write_bytes(npy(array))
-            print(path)
+            if not options.quiet:
+                print(path)
 
 
 if __name__ == "__main__":

@@ -80,6 +80,20 @@ build_in() {
     fi
 }
 
+# build_installable FOLDER [TARGET...]: what `meson install` copies, without the unit tests.
+build_installable() {
+    local listed targets
+    quietly ninja -C "$1" build.ninja
+    listed=$(meson introspect --targets "$1" | python3 -c '
+import json, os, sys
+for target in json.load(sys.stdin):
+    if target["installed"]:
+        print(os.path.relpath(os.path.realpath(target["filename"][0]), os.path.realpath(sys.argv[1])))
+' "$1")
+    mapfile -t targets <<<"$listed"
+    build_in "$@" "${targets[@]}"
+}
+
 # need_python_packages FOLDER REQUIREMENTS: makes FOLDER a Python environment that meets the file.
 need_python_packages() {
     local folder=$1 stamp python=python3
