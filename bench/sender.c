@@ -10,8 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "engine/histogram.h"
 #include "engine/units.h"
-#include "io/bench/histogram.h"
 
 enum { BUFFER_BYTES = 1 << 16 };
 

@@ -10,6 +10,7 @@ sources += files(
   'frame.c',
   'graph.c',
   'graph_clone.c',
+  'histogram.c',
   'infer.c',
   'locals.c',
   'log.c',

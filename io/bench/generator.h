@@ -1,7 +1,7 @@
 /* The load generator. It sleeps whenever there is nothing to send. */
 #pragma once
 
-#include "io/bench/histogram.h"
+#include "engine/histogram.h"
 #include "io/bench/target.h"
 #include "io/bench/workload.h"
 

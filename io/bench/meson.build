@@ -1,6 +1,5 @@
 sources += files(
   'generator.c',
-  'histogram.c',
   'local.c',
   'remote.c',
   'workload.c',

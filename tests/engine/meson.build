@@ -2,6 +2,7 @@ unit_tests += [
   'engine/basics',
   'engine/dim',
   'engine/executor',
+  'engine/histogram',
   'engine/ring',
   'engine/tensor',
 ]

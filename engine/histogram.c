@@ -1,4 +1,4 @@
-#include "io/bench/histogram.h"
+#include "engine/histogram.h"
 
 #include <math.h>
 
@@ -6,11 +6,16 @@
 
 enum { STEPS = 1 << SL_HISTOGRAM_BITS };
 
-void sl_histogram_add(sl_histogram *histogram, int64_t value) {
-    uint64_t size = (uint64_t)SL_MAX(value, 0);
+static uint64_t bucket_of(uint64_t size) {
     int shift = 63 - SL_HISTOGRAM_BITS - __builtin_clzll(size | STEPS);
-    histogram->buckets[(uint64_t)shift * STEPS + (size >> shift)]++;
+    return (uint64_t)shift * STEPS + (size >> shift);
+}
+
+void sl_histogram_add(sl_histogram *histogram, int64_t value) {
+    value = SL_MAX(value, 0);
+    histogram->buckets[bucket_of((uint64_t)value)]++;
     histogram->count++;
+    histogram->sum += (double)value;
     histogram->max = SL_MAX(histogram->max, value);
 }
 
@@ -24,4 +29,10 @@ int64_t sl_histogram_quantile(const sl_histogram *histogram, double share) {
         return SL_MIN(end, histogram->max);
     }
     return histogram->max;
+}
+
+uint64_t sl_histogram_count_up_to(const sl_histogram *histogram, int64_t bound) {
+    uint64_t count = 0, end = bucket_of((uint64_t)bound + 1);
+    for (uint64_t bucket = 0; bucket < end; bucket++) count += histogram->buckets[bucket];
+    return count;
 }

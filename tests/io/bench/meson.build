@@ -1,1 +1,0 @@
-unit_tests += ['io/bench/histogram']
