@@ -19,10 +19,21 @@ typedef struct {
 
 /* How busy a stage is, and where it runs. */
 typedef struct {
-    double load;         /* the cores that it has lately kept busy */
-    int64_t busy_ns;     /* summed over cores, since its plan was loaded */
-    const char *placed;  /* how its cores were chosen */
-    double share;        /* the cores that it is due */
-    sl_cores cores;      /* that serve it before they help others */
-    sl_cores numa_nodes; /* that its weights were moved to */
+    double load;               /* the cores that it has lately kept busy */
+    int64_t busy_ns;           /* summed over cores, since its plan was loaded */
+    const char *placed;        /* how its cores were chosen */
+    double share;              /* the cores that it is due */
+    sl_cores cores;            /* that serve it before they help others */
+    sl_cores numa_nodes;       /* that its weights were moved to */
+    int64_t waiting, capacity; /* parts, of the ring before it */
 } sl_stage_load;
+
+/* Class k holds the batches of up to 2^k rows that no earlier one holds; the last has no bound. */
+enum { SL_BATCH_CLASSES = 14 };
+
+/* What a stage has done, in all the plans that have had a stage of its name. */
+typedef struct {
+    int64_t busy_ns; /* summed over cores, the loop's included */
+    uint64_t rows;
+    uint64_t batches[SL_BATCH_CLASSES]; /* that succeeded */
+} sl_stage_work;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/counters.h"
+#include "engine/histogram.h"
 #include "engine/request.h"
 
 /* Work that is too long for the loop, such as parsing a large message. */
@@ -31,6 +32,9 @@ struct sl_service {
                          sl_string key);
     sl_counters (*counters)(sl_service *service, size_t index);
     sl_stage_load (*stage_load)(sl_service *service, size_t index, size_t stage); /* of that plan */
+    sl_stage_work (*stage_work)(sl_service *service, size_t index, size_t stage); /* likewise */
+    /* Nanoseconds from submission to answer, of the requests that succeeded. Borrowed. */
+    const sl_histogram *(*latency)(sl_service *service, size_t index);
     /* Takes the request and answers it once; not from a uv_prepare_t callback, after which the loop
      * may sleep. Past the admission limits it waits, or, if it has a
      * timeout, is answered SL_OVERLOADED; a transport bounds how many of its requests are open. */

@@ -155,9 +155,10 @@ void sl_admission_submit(sl_admission *admission, sl_lane *lane, sl_request *req
     sl_flight *flight = request->flight;
     sl_client *client = request->client;
     flight->lane = lane;
+    flight->submitted_ns = sl_now_ns();
     if (request->timeout_ns)
         sl_heap_push(&admission->deadlines, &flight->deadline,
-                     (uint64_t)sl_dim_add(NULL, sl_now_ns(), request->timeout_ns));
+                     (uint64_t)sl_dim_add(NULL, flight->submitted_ns, request->timeout_ns));
     TAILQ_INSERT_TAIL(&admission->open, flight, open);
     if (!admission->waiting.least && fits(admission, request)) {
         admit(admission, flight);
@@ -167,20 +168,24 @@ void sl_admission_submit(sl_admission *admission, sl_lane *lane, sl_request *req
     sl_heap_push(&admission->waiting, &flight->turn, client->admission_turn);
 }
 
-static void end_flight(sl_admission *admission, sl_flight *flight) {
+static void end_flight(sl_admission *admission, sl_flight *flight, int64_t now_ns) {
     TAILQ_REMOVE(&admission->open, flight, open);
     admission->requests--;
     admission->bytes -= flight->request->bytes;
-    if (!flight->answered) answer(admission, flight, &flight->failure);
+    if (!flight->answered) {
+        if (flight->failure.code == SL_OK)
+            sl_histogram_add(flight->lane->latency, now_ns - flight->submitted_ns);
+        answer(admission, flight, &flight->failure);
+    }
     sl_flight_destroy(flight);
 }
 
-void sl_admission_land(sl_admission *admission, sl_flight *flight) {
+void sl_admission_land(sl_admission *admission, sl_flight *flight, int64_t now_ns) {
     flight->next_landed = NULL;
     if (flight->stream) flight = sl_stream_settle(&admission->streams, flight);
     for (sl_flight *next; flight; flight = next) {
         next = flight->next_landed;
-        end_flight(admission, flight);
+        end_flight(admission, flight, now_ns);
     }
 }
 

@@ -29,7 +29,7 @@ void sl_admission_submit(sl_admission *admission, sl_lane *lane, sl_request *req
  * stays valid until it lands. */
 void sl_admission_abort(sl_admission *admission, sl_flight *flight, sl_code code, const char *why);
 /* Answers and ends a flight that came through the inbox, after the earlier ones of its stream. */
-void sl_admission_land(sl_admission *admission, sl_flight *flight);
+void sl_admission_land(sl_admission *admission, sl_flight *flight, int64_t now_ns);
 /* Admits the waiting flights that now fit. */
 void sl_admission_tidy(sl_admission *admission);
 

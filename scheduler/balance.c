@@ -134,10 +134,14 @@ bool sl_balancer_tick(sl_balancer *balancer, const sl_stations *stations, int64_
 sl_stage_load sl_balancer_describe(const sl_balancer *balancer, const sl_station *station) {
     static const sl_cores none;
     const sl_duty *duty = station->duty;
+    /* Parts may be taken a moment before they are counted in. */
+    int64_t waiting = atomic_load(&station->waiting);
     return (sl_stage_load){.load = duty->load,
                            .busy_ns = busy_ns(balancer, duty, sl_now_ns()),
                            .placed = sl_placed_names[duty->share.how],
                            .share = duty->share.due,
                            .cores = sl_share_cores(balancer->machine, &duty->demand, &duty->share),
-                           .numa_nodes = balancer->refused ? none : duty->bound};
+                           .numa_nodes = balancer->refused ? none : duty->bound,
+                           .waiting = SL_MAX(waiting, 0),
+                           .capacity = sl_station_places(station)};
 }

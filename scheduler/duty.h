@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/alloc.h"
+#include "engine/counters.h"
 #include "scheduler/placement.h"
 
 typedef enum { SL_ROLE_NONE, SL_ROLE_HELPS, SL_ROLE_FIRST } sl_role;
@@ -42,8 +43,11 @@ typedef struct {
     sl_share share;
     double load;
     int64_t busy_ns;
-    sl_cores bound;   /* the NUMA nodes that its weights were moved to */
-    int steady_ticks; /* for which share.nodes has not changed */
+    sl_cores bound;          /* the NUMA nodes that its weights were moved to */
+    int steady_ticks;        /* for which share.nodes has not changed */
+    int64_t on_loop_ns;      /* of batches that the loop ran itself */
+    sl_stage_work inherited; /* from its namesakes in lanes that have finished */
+    int64_t reported_ns;     /* the most busy time that it or they have shown */
 
     sl_meter *meters; /* as the workers */
     sl_seat seats[];

@@ -38,6 +38,7 @@ struct sl_flight {
 
     /* The loop's. */
     struct sl_lane *lane;
+    int64_t submitted_ns;
     int64_t parts_sent;
     sl_heap_entry turn;     /* for admission, and then for sending its next part */
     sl_heap_entry deadline; /* keyed by that time */

@@ -187,7 +187,10 @@ static void run_if_quick(sl_station *station, int64_t sent, int64_t bytes) {
         sl_cores_count(&settings->cores) > 0)
         return;
     sl_replica *replica = sl_station_take(station, 0);
-    if (replica) sl_replica_run(replica, 1);
+    if (!replica) return;
+    int64_t start_ns = sl_now_ns();
+    sl_replica_run(replica, 1);
+    station->duty->on_loop_ns += sl_now_ns() - start_ns;
 }
 
 void sl_lane_feed(sl_lane *lane) {

@@ -5,6 +5,7 @@
 #include <uv.h>
 
 #include "engine/counters.h"
+#include "engine/histogram.h"
 #include "scheduler/bell.h"
 #include "scheduler/pool.h"
 #include "scheduler/pressure.h"
@@ -34,6 +35,7 @@ typedef struct sl_lane {
     /* The lineup's. */
     size_t pipeline, target; /* its place among the current lanes, and among the plans given */
     int64_t streams_due_ns;  /* once it is old */
+    sl_histogram *latency;   /* its pipeline's */
 } sl_lane;
 
 /* On a zeroed lane. Retains the plan. sl_lane_deinit is due even after a failure. */

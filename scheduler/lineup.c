@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/alloc.h"
+#include "scheduler/work.h"
 
 void sl_lanes_destroy(sl_lanes *lanes) {
     SL_EACH (lane, *lanes) {
@@ -17,6 +18,7 @@ void sl_lineup_deinit(sl_lineup *lineup) {
     sl_lanes_destroy(&lineup->lanes);
     sl_lanes_destroy(&lineup->leaving);
     sl_free(lineup->past);
+    sl_free(lineup->latencies);
     sl_free(lineup->stations.items);
     *lineup = (sl_lineup){0};
 }
@@ -56,6 +58,7 @@ static sl_code open_lane(const sl_lineup *lineup, sl_plan *plan, size_t target, 
     if (!lane) return sl_no_memory(st);
     lane->pipeline = pipeline;
     lane->target = target;
+    lane->latency = &lineup->latencies[pipeline];
     /* Clients know a lane by its address, which may be a freed one's, and remember their turns. */
     SL_EACH (earlier, lineup->lanes)
         lane->course.turn = SL_MAX(lane->course.turn, (*earlier)->course.turn);
@@ -96,8 +99,9 @@ static sl_code open_lanes(const sl_lineup *lineup, sl_plan *const plans[], sl_la
 sl_code sl_lineup_switch(sl_lineup *lineup, sl_plan *const plans[], int64_t due_ns, sl_status *st) {
     const size_t fresh = lineup->pipelines, all = fresh + lineup->lanes.count;
     if (!lineup->past) lineup->past = sl_calloc(fresh, sizeof(sl_counters));
+    if (!lineup->latencies) lineup->latencies = sl_calloc(fresh, sizeof(sl_histogram));
     sl_lanes lanes = {sl_calloc(all, sizeof(sl_lane *)), all, all};
-    if (!lineup->past || !lanes.items) {
+    if (!lineup->past || !lineup->latencies || !lanes.items) {
         sl_free(lanes.items);
         return sl_no_memory(st);
     }
@@ -110,6 +114,7 @@ sl_code sl_lineup_switch(sl_lineup *lineup, sl_plan *const plans[], int64_t due_
     for (size_t i = fresh; i < SL_MIN(all, 2 * fresh); i++) {
         lanes.items[i]->streams_due_ns = due_ns;
         lineup->past[i - fresh].reloads++;
+        sl_work_carry_over(lanes.items[i - fresh], lanes.items[i]);
     }
     return SL_OK;
 }
@@ -151,6 +156,19 @@ sl_counters sl_lineup_counters(const sl_lineup *lineup, size_t pipeline) {
     return sum;
 }
 
+sl_stage_work sl_lineup_stage_work(const sl_lineup *lineup, size_t pipeline, size_t stage) {
+    const sl_station *station = &lineup->lanes.items[pipeline]->stations[stage];
+    sl_duty *duty = station->duty;
+    sl_stage_work sum = duty->inherited;
+    SL_EACH (lane, lineup->lanes) {
+        if ((*lane)->pipeline == pipeline)
+            sl_work_add(&sum, *lane, station, lineup->machine->workers);
+    }
+    /* A meter that is read as its batch ends runs a little ahead. */
+    sum.busy_ns = duty->reported_ns = SL_MAX(sum.busy_ns, duty->reported_ns);
+    return sum;
+}
+
 size_t sl_lineup_reset_overdue(sl_lineup *lineup, sl_admission *admission, int64_t now_ns) {
     size_t count = 0;
     for (size_t i = lineup->pipelines; i < lineup->lanes.count; i++) {
@@ -180,7 +198,12 @@ static void withdraw_finished(sl_lineup *lineup) {
         leaving->count = 0;
         sl_free(staying.items);
     }
-    SL_EACH (lane, *leaving) add_counters(&lineup->past[(*lane)->pipeline], *lane);
+    SL_EACH (lane, *leaving) {
+        add_counters(&lineup->past[(*lane)->pipeline], *lane);
+        const sl_lane *heir = lineup->lanes.items[(*lane)->pipeline];
+        for (const sl_station *station = heir->stations; station; station = station->next)
+            sl_work_add(&station->duty->inherited, *lane, station, lineup->machine->workers);
+    }
 }
 
 bool sl_lineup_retire(sl_lineup *lineup, sl_lanes *out_lanes) {

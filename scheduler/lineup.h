@@ -12,10 +12,11 @@ typedef struct {
     sl_inbox *inbox;
     sl_balancer *balancer;
     size_t pipelines;
-    sl_lanes lanes;       /* the pipelines' current ones in order, then the old ones */
-    sl_stations stations; /* of those */
-    sl_lanes leaving;     /* finished, but a worker may still look at their stations */
-    sl_counters *past;    /* for each pipeline, of its lanes that have finished */
+    sl_lanes lanes;          /* the pipelines' current ones in order, then the old ones */
+    sl_stations stations;    /* of those */
+    sl_lanes leaving;        /* finished, but a worker may still look at their stations */
+    sl_counters *past;       /* for each pipeline, of its lanes that have finished */
+    sl_histogram *latencies; /* for each pipeline */
 } sl_lineup;
 
 /* The caller has set the first four fields, and zeroed the rest. Gives each plan a lane, and
@@ -38,6 +39,8 @@ sl_plan *sl_lineup_old_plan(const sl_lineup *lineup, const sl_stream_table *stre
                             const sl_client *client, sl_string name, sl_string key);
 /* Over all the lanes that the pipeline has had. */
 sl_counters sl_lineup_counters(const sl_lineup *lineup, size_t pipeline);
+/* Likewise, for a stage of its current lane. */
+sl_stage_work sl_lineup_stage_work(const sl_lineup *lineup, size_t pipeline, size_t stage);
 
 /* Resets the streams of old lanes that are overdue, and returns how many. */
 size_t sl_lineup_reset_overdue(sl_lineup *lineup, sl_admission *admission, int64_t now_ns);

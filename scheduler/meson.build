@@ -21,4 +21,5 @@ sources += files(
   'scheduler.c',
   'station.c',
   'streams.c',
+  'work.c',
 )

@@ -126,12 +126,28 @@ static void count(_Atomic uint64_t *counter, uint64_t more) {
     if (more) atomic_fetch_add_explicit(counter, more, memory_order_relaxed);
 }
 
+/* With one writer, no locked instruction is needed. */
+static void count_own(_Atomic uint64_t *counter, uint64_t more) {
+    uint64_t before = atomic_load_explicit(counter, memory_order_relaxed);
+    atomic_store_explicit(counter, before + more, memory_order_relaxed);
+}
+
+static void count_batch(sl_replica *replica) {
+    uint64_t rows = 0;
+    for (size_t p = 0; p < replica->trying; p++)
+        rows += (uint64_t)replica->parts[replica->done + p]->rows;
+    int size_class = rows <= 1 ? 0 : 64 - __builtin_clzll(rows - 1);
+    count_own(&replica->batches[SL_MIN(size_class, SL_BATCH_CLASSES - 1)], 1);
+    count_own(&replica->rows, rows);
+    count(&replica->station->course->batches, !replica->station->next);
+}
+
 /* A failed batch is tried again in halves, until the guilty part stands alone. */
 static void end_try(sl_replica *replica, bool failed) {
     sl_station *station = replica->station;
     sl_scan_destroy(replica->scan);
     replica->scan = NULL;
-    count(&station->course->batches, !failed && !station->next);
+    if (!failed) count_batch(replica);
     if (failed && replica->trying > 1) {
         replica->trying /= 2;
         return;

@@ -1,6 +1,7 @@
 /* One of a station's execution contexts, and the batch that it runs. */
 #pragma once
 
+#include "engine/counters.h"
 #include "scheduler/flight.h"
 
 typedef struct sl_station sl_station;
@@ -23,6 +24,8 @@ typedef struct {
     sl_batch batch;
     sl_carry carry;
     struct sl_scan *scan; /* while it steps through the parts that it is trying */
+    /* As in sl_stage_work. Only whoever has the replica writes them, while the loop reads. */
+    _Atomic uint64_t rows, batches[SL_BATCH_CLASSES];
 } sl_replica;
 
 /* On a zeroed one, for batches of up to that many parts. sl_replica_deinit is due even after a

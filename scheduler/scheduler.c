@@ -72,9 +72,10 @@ static void empty_inbox(sl_scheduler *self) {
         flight->next_landed = oldest;
         oldest = flight;
     }
+    int64_t now_ns = oldest ? sl_now_ns() : 0; /* one look at the clock serves them all */
     for (sl_flight *newer; oldest; oldest = newer) {
         newer = oldest->next_landed;
-        sl_admission_land(&self->admission, oldest);
+        sl_admission_land(&self->admission, oldest, now_ns);
     }
     for (sl_job *job = atomic_exchange(&self->inbox.jobs, NULL), *next; job; job = next) {
         next = job->next;
@@ -186,6 +187,14 @@ static sl_stage_load stage_load(sl_service *service, size_t index, size_t stage)
     return sl_balancer_describe(&self->balancer, &self->lineup.lanes.items[index]->stations[stage]);
 }
 
+static sl_stage_work stage_work(sl_service *service, size_t index, size_t stage) {
+    return sl_lineup_stage_work(&owner_of(service)->lineup, index, stage);
+}
+
+static const sl_histogram *latency(sl_service *service, size_t index) {
+    return &owner_of(service)->lineup.latencies[index];
+}
+
 static void submit(sl_service *service, sl_request *request) {
     sl_scheduler *self = owner_of(service);
     sl_admission_submit(&self->admission, sl_lineup_lane_of(&self->lineup, request->plan), request);
@@ -278,6 +287,8 @@ sl_code sl_scheduler_create(uv_loop_t *loop, const sl_scheduler_settings *settin
                                  .old_plan = old_plan,
                                  .counters = counters_at,
                                  .stage_load = stage_load,
+                                 .stage_work = stage_work,
+                                 .latency = latency,
                                  .submit = submit,
                                  .abandon = abandon,
                                  .forget = forget,

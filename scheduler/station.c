@@ -10,18 +10,18 @@ static size_t most_parts(const sl_station *station) {
 }
 
 /* An ordered station must see all its parts, since any of them may be the one that can go. */
-static int64_t places(const sl_station *station) {
+int64_t sl_station_places(const sl_station *station) {
     int64_t capacity = station->stage->settings.capacity;
     return station->ordered ? SL_MIN(capacity, SL_MOST_CONSIDERED) : capacity;
 }
 
 sl_code sl_station_init(sl_station *station, sl_status *st) {
     size_t count = (size_t)station->placement.replicas;
-    station->ring = sl_ring_create((size_t)places(station));
+    station->ring = sl_ring_create((size_t)sl_station_places(station));
     station->returned = sl_ring_create(count);
     station->replicas = sl_calloc(count, sizeof(sl_replica));
     if (!station->ring || !station->returned || !station->replicas) return sl_no_memory(st);
-    atomic_init(&station->room, places(station));
+    atomic_init(&station->room, sl_station_places(station));
     atomic_init(&station->vacant_replicas, station->placement.replicas);
     for (size_t i = 0; i < count; i++)
         SL_TRY(sl_replica_init(&station->replicas[i], station, most_parts(station), st));

@@ -55,6 +55,9 @@ struct sl_station {
 sl_code sl_station_init(sl_station *station, sl_status *st);
 void sl_station_deinit(sl_station *station);
 
+/* How many parts may wait for it. */
+int64_t sl_station_places(const sl_station *station);
+
 /* Hands over parts whose places the caller has taken from station->room. */
 void sl_station_send(sl_station *station, sl_part *const parts[], size_t count);
 

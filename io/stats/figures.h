@@ -7,7 +7,7 @@
 typedef struct {
     const char *key; /* in JSON */
     size_t offset;
-    const char *metric; /* after "sluice_"; it is a counter if it ends in "_total", else a gauge */
+    const char *metric; /* a counter if it ends in "_total", else a gauge */
     const char *help;
 } sl_figure;
 

@@ -5,6 +5,8 @@
 
 #include "engine/alloc.h"
 #include "io/stats/figures.h"
+#include "io/stats/histograms.h"
+#include "io/stats/process.h"
 
 static json_t *with(json_t *object, const char *key, json_t *value) {
     if (json_object_set_new(object, key, value) == 0) return object;
@@ -51,6 +53,32 @@ static json_t *counters(const sl_stats *stats, size_t pipeline) {
     return figures(sl_pipeline_figures, &counts);
 }
 
+/* The bounds and the sum are divided by `unit`, which divides every bound. */
+static json_t *histogram(const sl_buckets *buckets, int64_t unit) {
+    json_t *pairs = json_array();
+    for (size_t i = 0; i < buckets->size; i++)
+        pairs = appended(pairs, json_pack("[II]", (json_int_t)(buckets->bounds[i] / unit),
+                                          (json_int_t)buckets->up_to[i]));
+    json_t *object = with(json_object(), "count", json_integer((json_int_t)buckets->count));
+    object = with(object, "sum", json_real(buckets->sum / (double)unit));
+    return with(object, "buckets", pairs);
+}
+
+static json_t *latency(const sl_stats *stats, size_t pipeline) {
+    static const struct {
+        const char *key;
+        double share;
+    } quantiles[] = {{"p50", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"max", 1}};
+    const sl_histogram *latency_ns = stats->service->latency(stats->service, pipeline);
+    sl_buckets buckets = sl_latency_buckets(latency_ns);
+    json_t *object = histogram(&buckets, 1000);
+    for (size_t i = 0; i < SL_COUNT_OF(quantiles); i++) {
+        int64_t ns = sl_histogram_quantile(latency_ns, quantiles[i].share);
+        object = with(object, quantiles[i].key, json_real((double)ns / 1e3));
+    }
+    return object;
+}
+
 static json_t *numbers(const sl_cores *set) {
     json_t *array = json_array();
     for (int number = 0; number < SL_MAX_CORES; number++)
@@ -63,6 +91,8 @@ static json_t *stages(const sl_stats *stats, size_t pipeline) {
     json_t *array = json_array();
     for (size_t i = 0; i < plan->stages.count; i++) {
         sl_stage_load load = stats->service->stage_load(stats->service, pipeline, i);
+        sl_stage_work work = stats->service->stage_work(stats->service, pipeline, i);
+        sl_buckets batches = sl_batch_buckets(&work);
         json_t *stage = with(json_object(), "name", mended(plan->stages.items[i].name));
         stage = with(stage, "load", json_real(load.load));
         stage = with(stage, "busy_us", json_integer(load.busy_ns / 1000));
@@ -70,6 +100,10 @@ static json_t *stages(const sl_stats *stats, size_t pipeline) {
         stage = with(stage, "share", json_real(load.share));
         stage = with(stage, "cores", numbers(&load.cores));
         stage = with(stage, "numa_nodes", numbers(&load.numa_nodes));
+        stage = with(stage, "total_busy_us", json_integer(work.busy_ns / 1000));
+        stage = with(stage, "batch_rows", histogram(&batches, 1));
+        stage = with(stage, "waiting", json_integer(load.waiting));
+        stage = with(stage, "capacity", json_integer(load.capacity));
         array = appended(array, stage);
     }
     return array;
@@ -91,8 +125,15 @@ static json_t *http(const sl_http_counts *counts) {
     return with(figures(sl_http_figures, counts), "replies", replies);
 }
 
+static json_t *process(void) {
+    sl_process_usage usage = sl_process_measure();
+    return json_pack("{ss sf sf sI}", "version", SL_VERSION, "uptime_s", usage.uptime_s, "cpu_s",
+                     usage.cpu_s, "resident_bytes", (json_int_t)usage.resident_bytes);
+}
+
 json_t *sl_stats_describe(const sl_stats *stats) {
     json_t *all = with(json_object(), "pipelines", by_pipeline(stats, counters));
+    all = with(all, "latency_us", by_pipeline(stats, latency));
     all = with(all, "stages", by_pipeline(stats, stages));
     if (stats->socket) {
         all = with(all, "subscribers", by_pipeline(stats, subscribers));
@@ -103,7 +144,7 @@ json_t *sl_stats_describe(const sl_stats *stats) {
         sl_buffer_counts buffers = sl_count_buffers(stats->budget);
         all = with(all, "buffers", figures(sl_buffer_figures, &buffers));
     }
-    return all;
+    return with(all, "process", process());
 }
 
 static int add_to_page(const char *text, size_t bytes, void *page) {

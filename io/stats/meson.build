@@ -1,5 +1,7 @@
 sources += files(
   'figures.c',
+  'histograms.c',
   'json.c',
   'metrics.c',
+  'process.c',
 )

@@ -1,0 +1,9 @@
+/* The work of stages over reloads, in which a stage continues the one of its name. For the loop. */
+#pragma once
+
+#include "scheduler/lane.h"
+
+/* Adds what `lane` has done in the stage that is named as `station`, if it has one. */
+void sl_work_add(sl_stage_work *sum, const sl_lane *lane, const sl_station *station, int workers);
+/* Gives a new lane what the one that it replaces had inherited. */
+void sl_work_carry_over(sl_lane *fresh, const sl_lane *old);
