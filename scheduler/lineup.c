@@ -200,9 +200,7 @@ static void withdraw_finished(sl_lineup *lineup) {
     }
     SL_EACH (lane, *leaving) {
         add_counters(&lineup->past[(*lane)->pipeline], *lane);
-        const sl_lane *heir = lineup->lanes.items[(*lane)->pipeline];
-        for (const sl_station *station = heir->stations; station; station = station->next)
-            sl_work_add(&station->duty->inherited, *lane, station, lineup->machine->workers);
+        sl_work_bequeath(*lane, lineup->lanes.items, lineup->machine->workers);
     }
 }
 

@@ -26,6 +26,11 @@ void sl_work_add(sl_stage_work *sum, const sl_lane *lane, const sl_station *stat
     }
 }
 
+void sl_work_bequeath(const sl_lane *finished, sl_lane *const current[], int workers) {
+    for (sl_station *heir = current[finished->pipeline]->stations; heir; heir = heir->next)
+        sl_work_add(&heir->duty->inherited, finished, heir, workers);
+}
+
 void sl_work_carry_over(sl_lane *fresh, const sl_lane *old) {
     for (sl_station *station = fresh->stations; station; station = station->next) {
         const sl_station *before = namesake(old, station);
