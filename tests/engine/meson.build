@@ -3,6 +3,7 @@ unit_tests += [
   'engine/dim',
   'engine/executor',
   'engine/histogram',
+  'engine/log',
   'engine/ring',
   'engine/tensor',
 ]

@@ -1,4 +1,5 @@
 unit_tests += [
   'io/net/address',
   'io/net/budget',
+  'io/net/from_json',
 ]
