@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "cli/logging.h"
 #include "engine/alloc.h"
 #include "engine/log.h"
 
@@ -26,11 +27,22 @@ int sl_cli_wrong(const char *format, ...) {
     return SL_EXIT_WRONG;
 }
 
+/* As text it has no prefix, so that editors can go to the place. */
+static void print_problem(const char *line) {
+    if (sl_cli_logs_json())
+        sl_log(SL_LOG_ERROR, "%s", line);
+    else
+        fprintf(stderr, "%s\n", line);
+}
+
 int sl_cli_report(sl_problems *problems) {
     size_t count = problems->count;
-    SL_EACH (line, problems->lines) fprintf(stderr, "%s\n", *line);
-    if (count > problems->lines.count)
-        fprintf(stderr, "and %zu more problems\n", count - problems->lines.count);
+    SL_EACH (line, problems->lines) print_problem(*line);
+    if (count > problems->lines.count) {
+        sl_text rest = {""};
+        sl_text_append(&rest, "and %zu more problems", count - problems->lines.count);
+        print_problem(rest.text);
+    }
     sl_problems_deinit(problems);
     return count ? SL_EXIT_WRONG : SL_EXIT_DONE;
 }

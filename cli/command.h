@@ -30,9 +30,10 @@ typedef struct {
 
 typedef struct {
     sl_words operands;
-    void *settings;                  /* the command's own */
-    sl_target_settings target;       /* if the command loads targets */
-    sl_scheduler_settings scheduler; /* likewise */
+    void *settings;                     /* the command's own */
+    sl_target_settings target;          /* if the command loads targets */
+    sl_scheduler_settings scheduler;    /* likewise */
+    const char *log_level, *log_format; /* likewise */
 } sl_invocation;
 
 typedef struct {

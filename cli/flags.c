@@ -4,8 +4,11 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "cli/logging.h"
 #include "engine/alloc.h"
+#include "engine/log.h"
 
 #define AT(field) offsetof(sl_invocation, field)
 
@@ -36,6 +39,10 @@ static const sl_flag loading_flags[] = {
      "How long an idle stream keeps its state"},
     {"team", SL_FLAG_COUNT, AT(scheduler.max_team), "N", "8",
      "The most cores that a lone batch may use"},
+    {"log-level", SL_FLAG_TEXT, AT(log_level), "LEVEL", "info",
+     "debug, info, warning or error: the least that is logged"},
+    {"log-format", SL_FLAG_TEXT, AT(log_format), "FORMAT", "text",
+     "text, or json for one object a line"},
     {0},
 };
 
@@ -95,16 +102,46 @@ static sl_code parse_flag(const flag_set sets[SETS], char *const **words, sl_sta
             bool wants_value = flag->kind != SL_FLAG_SWITCH;
             if (equals && !wants_value)
                 return sl_fail(st, SL_INVALID_INPUT, "--%s takes no value", flag->name);
-            const char *value = equals ? equals + 1 : wants_value ? *++*words : "";
+            const char *value = equals ? equals + 1 : wants_value ? (*words)[1] : "";
             if (!value)
                 return sl_fail(st, SL_INVALID_INPUT, "--%s needs a value: %s", flag->name,
                                flag->value);
+            *words += wants_value && !equals;
             if (store(flag, sets[s].base + flag->offset, value, st) != SL_OK)
                 return sl_context(st, "--%s", flag->name);
             return SL_OK;
         }
     }
     return sl_fail(st, SL_INVALID_INPUT, "there is no flag --%s%s", name.text, speller.hint);
+}
+
+/* Reads on after a wrong flag, since a later one may say how that is to be logged. */
+static sl_code parse_words(sl_invocation *call, const flag_set sets[SETS], char *const words[],
+                           bool *out_help, sl_status *st) {
+    sl_code code = SL_OK;
+    sl_status later;
+    for (bool flags_end = false; *words; words++) {
+        bool is_flag = !flags_end && (*words)[0] == '-' && (*words)[1];
+        *out_help = is_flag && (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0);
+        if (*out_help) break;
+        if (is_flag && strcmp(*words, "--") == 0)
+            flags_end = true;
+        else if (is_flag && code == SL_OK)
+            code = parse_flag(sets, &words, st);
+        else if (is_flag)
+            parse_flag(sets, &words, &later);
+        else if (!sl_array_push(&call->operands, *words))
+            return sl_no_memory(st);
+    }
+    return code;
+}
+
+/* On a terminal, a download's progress is a bar, which is drawn past the log. */
+static sl_code start_logging(sl_invocation *call, sl_status *st) {
+    SL_TRY(sl_cli_set_logging(call->log_level, call->log_format, st));
+    if (!sl_log_enabled(SL_LOG_INFO) || (sl_cli_logs_json() && isatty(STDERR_FILENO)))
+        call->target.progress = false;
+    return SL_OK;
 }
 
 sl_code sl_invocation_parse(sl_invocation *call, const sl_command *command, char *const words[],
@@ -117,17 +154,13 @@ sl_code sl_invocation_parse(sl_invocation *call, const sl_command *command, char
         for (const sl_flag *flag = sets[s].flags; flag->name; flag++)
             if (flag->preset) SL_TRY(store(flag, sets[s].base + flag->offset, flag->preset, st));
 
-    for (bool flags_end = false; *words; words++) {
-        bool is_flag = !flags_end && (*words)[0] == '-' && (*words)[1];
-        *out_help = is_flag && (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0);
-        if (*out_help) return SL_OK;
-        if (is_flag && strcmp(*words, "--") == 0)
-            flags_end = true;
-        else if (is_flag)
-            SL_TRY(parse_flag(sets, &words, st));
-        else if (!sl_array_push(&call->operands, *words))
-            return sl_no_memory(st);
+    sl_status later;
+    sl_code code = parse_words(call, sets, words, out_help, st);
+    if (command->loads) {
+        sl_code logging = start_logging(call, code == SL_OK ? st : &later);
+        if (code == SL_OK) code = logging;
     }
+    if (code != SL_OK || *out_help) return code;
     if (call->operands.count >= command->min_operands &&
         call->operands.count <= command->max_operands)
         return SL_OK;

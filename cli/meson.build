@@ -4,6 +4,7 @@ cli_sources = files(
   'command.c',
   'explain.c',
   'flags.c',
+  'logging.c',
   'main.c',
   'ops.c',
   'pull.c',
