@@ -10,6 +10,7 @@
 #include "cli/command.h"
 #include "engine/log.h"
 #include "io/bench/generator.h"
+#include "io/net/token.h"
 
 enum {
     ROWS_PER_CORE = 128,   /* open by default: enough for full batches of similar texts */
@@ -20,7 +21,7 @@ enum {
 };
 
 typedef struct {
-    const char *connect, *pipeline, *warmup, *chunk;
+    const char *connect, *token_file, *pipeline, *warmup, *chunk;
     sl_words inputs;
     int64_t concurrency, streams, timeout_ns;
     double rate, sample_rate, seconds;
@@ -30,6 +31,8 @@ typedef struct {
 static const sl_flag flags[] = {
     {"connect", SL_FLAG_TEXT, offsetof(settings, connect), "ADDR", NULL,
      "load a running server at HOST:PORT or unix:PATH instead of a TARGET"},
+    {"token-file", SL_FLAG_TEXT, offsetof(settings, token_file), "FILE", NULL,
+     "holds that server's token; by default it is SLUICE_TOKEN, if that is set"},
     {"pipeline", SL_FLAG_TEXT, offsetof(settings, pipeline), "NAME", NULL,
      "which pipeline, if the server has several"},
     {"input", SL_FLAG_TEXTS, offsetof(settings, inputs), "[NAME=]FILE", NULL,
@@ -85,6 +88,8 @@ static int read_settings(const sl_invocation *call, sl_load *out_load, sl_chunki
     double warmup = strtod(given->warmup, &end);
     if ((call->operands.count > 0) == (given->connect != NULL))
         return sl_cli_wrong("give either a TARGET or --connect ADDR");
+    if (given->token_file && !given->connect)
+        return sl_cli_wrong("--token-file needs --connect ADDR");
     if (given->concurrency > 0 && given->rate > 0)
         return sl_cli_wrong("give either --concurrency or --rate");
     if (given->concurrency > SL_MAX_OPEN)
@@ -226,9 +231,18 @@ static int measure(const sl_invocation *call, sl_bench_target *target, sl_load l
     return code == SL_OK ? judge(&report) : sl_cli_fail(&st);
 }
 
+static sl_code open_target(const settings *given, uv_loop_t *loop, sl_scheduler *scheduler,
+                           sl_bench_target **out_target, sl_status *st) {
+    const char *pipeline = given->pipeline ? given->pipeline : "";
+    if (scheduler)
+        return sl_bench_target_local(sl_scheduler_service(scheduler), pipeline, out_target, st);
+    char token[SL_MAX_TOKEN_BYTES + 1];
+    SL_TRY(sl_token_read(given->token_file, token, st));
+    return sl_bench_target_remote(loop, given->connect, token, pipeline, out_target, st);
+}
+
 static int bench(const sl_invocation *call) {
     const settings *given = call->settings;
-    const char *pipeline = given->pipeline ? given->pipeline : "";
     uv_loop_t *loop = uv_default_loop();
     sl_scheduler *scheduler = NULL;
     sl_bench_target *target = NULL;
@@ -239,10 +253,7 @@ static int bench(const sl_invocation *call) {
     if (status == SL_EXIT_DONE) {
         signal(SIGPIPE, SIG_IGN);
         sl_status st;
-        sl_code code =
-            scheduler
-                ? sl_bench_target_local(sl_scheduler_service(scheduler), pipeline, &target, &st)
-                : sl_bench_target_remote(loop, given->connect, pipeline, &target, &st);
+        sl_code code = open_target(given, loop, scheduler, &target, &st);
         status = code == SL_OK ? measure(call, target, load, &chunking) : sl_cli_fail(&st);
     }
     sl_scheduler_destroy(scheduler);

@@ -6,6 +6,7 @@ import argparse
 import csv
 import io
 import math
+import os
 import re
 import signal
 import socket
@@ -93,11 +94,12 @@ def fetch(binary: Path, target: str) -> str:
 
 
 class Server:
-    """`sluice serve` on a free loopback port, ready for requests."""
+    """`sluice serve` on a free loopback port and without a token, ready for requests."""
 
     def __init__(self, binary: Path, *arguments: str) -> None:
         self.process = subprocess.Popen(
             [binary, "serve", *arguments, "--listen", "127.0.0.1:0", "--http", "off"],
+            env={name: value for name, value in os.environ.items() if name != "SLUICE_TOKEN"},
             stdin=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,

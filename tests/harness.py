@@ -23,6 +23,9 @@ PATIENCE_S = 120  # turns a hang into a failure; no test waits this long on purp
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 TOTALS = re.compile(r"accepted (\d+): (\d+) answered, (\d+) failed, (\d+) dropped")
 
+# The developer's own token must reach no server, however a test starts it.
+os.environ.pop("SLUICE_TOKEN", None)
+
 Arrays = dict[str, NDArray[Any]]
 Environment = Mapping[str, object] | None
 
@@ -32,8 +35,8 @@ def _command(args: tuple[object, ...]) -> list[str]:
 
 
 def _environment(changes: Environment) -> dict[str, str]:
-    """Ours, less the developer's own token, with `changes`, in which None removes a variable."""
-    merged = {**os.environ, "SLUICE_TOKEN": None, **(changes or {})}
+    """Ours with `changes`, in which None removes a variable."""
+    merged = {**os.environ, **(changes or {})}
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 

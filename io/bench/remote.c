@@ -86,28 +86,32 @@ static void destroy(sl_bench_target *target) {
     uv_close((uv_handle_t *)&self->patience, on_closed);
 }
 
-static sl_code describe(remote *self, sl_status *st) {
+static sl_code describe(remote *self, const char *token, sl_status *st) {
     sl_bench_target *target = &self->target;
     sl_rpc_client_events events = {self, on_described, on_replied, on_failed};
     SL_TRY(sl_rpc_client_connect(target->loop, self->address, &events, &self->client, st));
+    if (token[0]) SL_TRY(sl_rpc_client_authenticate(self->client, token, st));
     SL_TRY(sl_rpc_client_describe(self->client, st));
     uv_update_time(target->loop);
     uv_timer_start(&self->patience, on_impatient, DESCRIBE_TIMEOUT_S * UINT64_C(1000), 0);
     while (!target->inputs && target->failure.code == SL_OK) uv_run(target->loop, UV_RUN_ONCE);
     uv_timer_stop(&self->patience);
     *st = target->failure;
+    if (st->code == SL_UNAUTHENTICATED && !token[0])
+        return sl_fail(st, SL_UNAUTHENTICATED,
+                       "%s needs a token; set SLUICE_TOKEN or give --token-file", self->address);
     return st->code;
 }
 
-sl_code sl_bench_target_remote(struct uv_loop_s *loop, const char *address, const char *pipeline,
-                               sl_bench_target **out_target, sl_status *st) {
+sl_code sl_bench_target_remote(struct uv_loop_s *loop, const char *address, const char *token,
+                               const char *pipeline, sl_bench_target **out_target, sl_status *st) {
     remote *self = sl_alloc(sizeof *self);
     if (!self) return sl_no_memory(st);
     *self = (remote){.target = {.loop = loop, .send = send_request, .destroy = destroy},
                      .address = address,
                      .pipeline = pipeline};
     uv_timer_init(loop, &self->patience);
-    sl_code code = describe(self, st);
+    sl_code code = describe(self, token, st);
     if (code == SL_OK)
         *out_target = &self->target;
     else

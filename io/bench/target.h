@@ -26,6 +26,6 @@ struct sl_bench_target {
 /* `pipeline` may be "" if there is only one. A local target must outlive the service's replies. */
 sl_code sl_bench_target_local(sl_service *service, const char *pipeline,
                               sl_bench_target **out_target, sl_status *st);
-/* Runs the loop until the server has described itself. Borrows the strings. */
-sl_code sl_bench_target_remote(struct uv_loop_s *loop, const char *address, const char *pipeline,
-                               sl_bench_target **out_target, sl_status *st);
+/* Runs the loop until the server has described itself. Borrows the strings; the token may be "". */
+sl_code sl_bench_target_remote(struct uv_loop_s *loop, const char *address, const char *token,
+                               const char *pipeline, sl_bench_target **out_target, sl_status *st);

@@ -298,7 +298,10 @@ static sl_code dispatch(sl_connection *connection, sl_string message, sl_status 
     sl_header parameters = {SL_HEADER_INVALID};
     if (scanner->message.fields == 4 && step(&at, &method).kind == SL_HEADER_STRING)
         parameters = step(&at, &ignored);
-    if (parameters.kind != SL_HEADER_LIST)
+    bool well_formed = parameters.kind == SL_HEADER_LIST;
+    if (connection->stranger && !(well_formed && sl_string_is(method, "auth")))
+        return sl_rpc_auth_demand(st);
+    if (!well_formed)
         return sl_fail(st, SL_INVALID_INPUT,
                        "expected [0, id, method, parameters], with the method as a string and the "
                        "parameters as a list");

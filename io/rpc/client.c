@@ -7,7 +7,7 @@
 #include "io/rpc/object.h"
 #include "io/rpc/outbox.h"
 
-static const uint32_t describe_id = UINT32_MAX;
+static const uint64_t describe_id = UINT32_MAX, auth_id = UINT32_MAX + UINT64_C(1);
 static const sl_message_limits reply_limits = {
     .max_bytes = INT64_MAX, .max_values = INT64_MAX, .max_nesting = SL_MAX_NESTING};
 
@@ -80,7 +80,7 @@ static sl_code take_description(sl_rpc_client *client, const msgpack_object *des
 
 static sl_code take_reply(sl_rpc_client *client, sl_string message, sl_status *st) {
     const sl_scanner *scanner = &client->inbox.scanner;
-    if (scanner->message.fields != 4 || scanner->message.id > describe_id)
+    if (scanner->message.fields != 4 || scanner->message.id > auth_id)
         return sl_fail(st, SL_IO, "the reply is not Sluice's protocol");
     size_t head = scanner->message.head_size;
     bool describes = scanner->message.id == describe_id;
@@ -91,7 +91,10 @@ static sl_code take_reply(sl_rpc_client *client, sl_string message, sl_status *s
     sl_status_set(st, SL_OK, "%s", "");
     if (fields[0].type != MSGPACK_OBJECT_NIL) read_error(&fields[0], st);
     sl_code code = describes ? st->code : SL_OK;
-    if (!describes)
+    /* A server that knows no `auth` needs no token. */
+    if (scanner->message.id == auth_id)
+        code = st->code == SL_NOT_FOUND ? SL_OK : st->code;
+    else if (!describes)
         client->events.replied(client->events.context, (uint32_t)scanner->message.id, st);
     else if (code == SL_OK)
         code = take_description(client, &fields[1], st);
@@ -162,16 +165,22 @@ sl_code sl_rpc_client_connect(uv_loop_t *loop, const char *address,
 }
 
 /* Packs a request up to its parameters. */
-static msgpack_packer begin_request(sl_rpc_client *client, uint32_t id, const char *method,
+static msgpack_packer begin_request(sl_rpc_client *client, uint64_t id, const char *method,
                                     size_t parameter_count) {
     msgpack_packer packer = sl_rpc_outbox_packer(&client->outbox);
     msgpack_pack_array(&packer, 4);
     msgpack_pack_int(&packer, SL_RPC_REQUEST);
-    msgpack_pack_uint32(&packer, id);
+    msgpack_pack_uint64(&packer, id);
     sl_pack_text(&packer, method);
     msgpack_pack_array(&packer, parameter_count);
     uv_idle_start(&client->turn, on_turn);
     return packer;
+}
+
+sl_code sl_rpc_client_authenticate(sl_rpc_client *client, const char *token, sl_status *st) {
+    msgpack_packer packer = begin_request(client, auth_id, "auth", 1);
+    sl_pack_text(&packer, token);
+    return client->outbox.failed ? sl_no_memory(st) : SL_OK;
 }
 
 sl_code sl_rpc_client_describe(sl_rpc_client *client, sl_status *st) {

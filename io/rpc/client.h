@@ -28,8 +28,8 @@ typedef struct {
     void (*described)(void *context, const sl_rpc_pipeline pipelines[], size_t count);
     /* The reply to sl_rpc_client_infer: SL_OK, or the server's error. Outputs are not decoded. */
     void (*replied)(void *context, uint32_t tag, const sl_status *st);
-    /* The connection could not be made or has ended, or `describe` was refused. No callback
-     * follows, not even for open requests. The client must still be closed. */
+    /* The connection could not be made or has ended, or `auth` or `describe` was refused. No
+     * callback follows, not even for open requests. The client must still be closed. */
     void (*failed)(void *context, const sl_status *st);
 } sl_rpc_client_events;
 
@@ -39,6 +39,8 @@ sl_code sl_rpc_client_connect(struct uv_loop_s *loop, const char *address,
                               const sl_rpc_client_events *events, sl_rpc_client **out_client,
                               sl_status *st);
 
+/* Shows the token, before any other request. Those need not wait for it. */
+sl_code sl_rpc_client_authenticate(sl_rpc_client *client, const char *token, sl_status *st);
 /* Asks what the server serves; at most once per client. */
 sl_code sl_rpc_client_describe(sl_rpc_client *client, sl_status *st);
 

@@ -1,7 +1,8 @@
 #include "io/rpc/connection.h"
 
 enum {
-    /* What a connection may read even with the total used up, so that a small request gets in. */
+    /* What a connection may read even with the total used up, so that a small request gets in.
+     * It is also the most that a stranger may read at once, and may leave unread of its errors. */
     ALLOWANCE_BYTES = 4 << 10,
     /* How long a closing server goes on answering a client that keeps sending. */
     GRACE_MS = 1000,
@@ -33,6 +34,7 @@ void sl_connection_settle(sl_connection *c) {
 static bool may_take_input(const sl_connection *c) {
     const sl_rpc_limits *limits = &c->server->limits;
     if (is_inside_message(c)) return true;
+    if (c->stranger && reply_bytes(c) >= ALLOWANCE_BYTES) return false;
     return !c->next && c->open_count < limits->share_requests &&
            answer_bytes(c) < limits->share_bytes &&
            !(reply_bytes(c) > 0 && sl_budget_pool_full(c->answers.pool));
@@ -68,7 +70,10 @@ static sl_string take_input(sl_connection *c, sl_string input) {
         switch (sl_rpc_inbox_take(&c->inbox, &input, &message, &st)) {
         case SL_SCAN_MORE: break;
         case SL_SCAN_MESSAGE: sl_rpc_call_begin(c, message); break;
-        case SL_SCAN_REFUSED: sl_rpc_call_refuse(c, &st); break;
+        case SL_SCAN_REFUSED:
+            if (c->stranger) sl_rpc_auth_demand(&st);
+            sl_rpc_call_refuse(c, &st);
+            break;
         case SL_SCAN_FOREIGN:
             c->server->counts.not_protocol++;
             sl_rpc_server_warn(c->server, "closing a connection whose bytes are not "
@@ -98,7 +103,7 @@ static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *out_buf
     (void)suggested;
     sl_connection *c = handle->data;
     size_t stored = c->inbox.stored.count, size = sizeof c->server->scratch;
-    if (!sl_account_has_room(&c->intake)) {
+    if (c->stranger || !sl_account_has_room(&c->intake)) {
         if (stored < ALLOWANCE_BYTES)
             size = ALLOWANCE_BYTES - stored;
         else if (!sl_account_ask(&c->intake))
@@ -207,12 +212,18 @@ static bool has_had_its_say(const sl_connection *c) {
 
 bool sl_connection_tick(sl_connection *c) {
     if (!c->closing && !c->reading && sl_socket_hung_up(&c->socket)) sl_connection_close(c);
+    if (!c->closing && sl_rpc_auth_overdue(c)) {
+        c->server->counts.timed_out++;
+        sl_rpc_server_warn(c->server, "closing a connection that has not shown the token");
+        sl_connection_close(c);
+    }
     if (!c->closing) watch_progress(c);
     if (c->closing) return false;
     if (c->server->closed && has_had_its_say(c))
         stop_input(c, SL_UNAVAILABLE, "the server is shutting down");
     c->heard = c->wrote = false;
-    return !c->reading || c->output_ended || is_inside_message(c) || c->outbox.sending.size > 0;
+    return c->stranger || !c->reading || c->output_ended || is_inside_message(c) ||
+           c->outbox.sending.size > 0;
 }
 
 static void free_if_unused(sl_connection *c) {
@@ -260,7 +271,8 @@ void sl_connection_init(sl_connection *c, sl_rpc_server *server) {
     c->server = server;
     sl_socket_init(&c->socket, server->service->loop, &server->address);
     c->socket.handle.data = c;
-    c->inbox.scanner = (sl_scanner){&server->limits.message, SL_RPC_REQUEST};
+    c->inbox.scanner = (sl_scanner){.kind = SL_RPC_REQUEST};
+    sl_rpc_auth_begin(c);
     c->outbox = (sl_rpc_outbox){&c->socket.stream, on_sent};
     c->intake = (sl_account){&server->budget->intake, resume_intake};
     c->answers = (sl_account){&server->budget->answers, resume_answers};

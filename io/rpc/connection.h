@@ -1,6 +1,6 @@
 /* The server's inside. server.c accepts connections and gives them turns and ticks; connection.c
  * moves one's bytes; call.c takes each of its requests from message to reply; subscribe.c sends it
- * the results that it has subscribed to. */
+ * the results that it has subscribed to; auth.c asks it for the token. */
 #pragma once
 
 #include "io/rpc/inbox.h"
@@ -18,6 +18,8 @@ typedef struct sl_connection {
     sl_socket socket;
     TAILQ_ENTRY(sl_connection) link, turn_link;
     bool wants_turn;
+    bool stranger; /* it has yet to show the token */
+    uint64_t arrived_ms;
 
     sl_rpc_inbox inbox;
     sl_bytes backlog; /* read while it could start no request; nothing more is read meanwhile */
@@ -123,6 +125,17 @@ void sl_rpc_unsubscribe(sl_connection *connection, size_t pipeline);
 void sl_rpc_unsubscribe_all(sl_connection *connection);
 /* Puts one write's worth of waiting results into the outbox, and returns how many bytes. */
 int64_t sl_rpc_notify(sl_connection *connection);
+
+/* auth.c */
+
+/* Makes a new connection a stranger, if the server has a token. Its messages must then be small. */
+void sl_rpc_auth_begin(sl_connection *connection);
+/* Between two messages. A wrong token changes nothing. */
+sl_code sl_rpc_auth_offer(sl_connection *connection, sl_string token, sl_status *st);
+/* The failure of any message of a stranger's but `auth`. */
+sl_code sl_rpc_auth_demand(sl_status *st);
+/* Whether it has been a stranger for as long as a client may stall. */
+bool sl_rpc_auth_overdue(const sl_connection *connection);
 
 /* methods.c */
 

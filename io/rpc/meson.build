@@ -2,6 +2,7 @@
 libraries += dependency('msgpack-c', 'msgpack')
 
 sources += files(
+  'auth.c',
   'call.c',
   'catalog.c',
   'client.c',

@@ -30,6 +30,13 @@ static sl_code unsubscribe(sl_connection *connection, size_t pipeline, sl_status
     return SL_OK;
 }
 
+/* The only parameter, if that is a string. */
+static bool read_string(const char *parameters, uint64_t count, sl_string *out_string) {
+    sl_header header = count == 1 ? sl_header_read(parameters) : (sl_header){0};
+    *out_string = (sl_string){parameters + header.size, header.body};
+    return header.kind == SL_HEADER_STRING;
+}
+
 /* It either takes no parameters and reports, or acts on one pipeline and answers with its name. */
 typedef struct {
     const char *name;
@@ -53,15 +60,15 @@ static sl_code report(const method_entry *method, const sl_rpc_server *server,
 
 static sl_code act(const method_entry *method, sl_connection *connection, const char *parameters,
                    uint64_t parameter_count, sl_packing *result, sl_status *st) {
-    sl_header name = parameter_count == 1 ? sl_header_read(parameters) : (sl_header){0};
-    if (name.kind != SL_HEADER_STRING)
+    sl_string name;
+    if (!read_string(parameters, parameter_count, &name))
         return sl_fail(st, SL_INVALID_INPUT,
                        "expected the parameters [pipeline] for '%s', with the pipeline's name as a "
                        "string",
                        method->name);
     sl_service *service = connection->server->service;
     sl_plan *plan;
-    SL_TRY(sl_service_find(service, (sl_string){parameters + name.size, name.body}, &plan, st));
+    SL_TRY(sl_service_find(service, name, &plan, st));
     size_t pipeline = 0;
     while (service->plan(service, pipeline) != plan) pipeline++;
     SL_TRY(method->act(connection, pipeline, st));
@@ -69,18 +76,36 @@ static sl_code act(const method_entry *method, sl_connection *connection, const 
     return SL_OK;
 }
 
-sl_code sl_rpc_answer(sl_connection *connection, sl_string method, const char *parameters,
-                      uint64_t parameter_count, sl_buffer **out_result, sl_status *st) {
+static sl_code authenticate(sl_connection *connection, const char *parameters,
+                            uint64_t parameter_count, sl_packing *result, sl_status *st) {
+    sl_string token;
+    if (!read_string(parameters, parameter_count, &token))
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "expected the parameters [token] for 'auth', with the token as a string");
+    SL_TRY(sl_rpc_auth_offer(connection, token, st));
+    msgpack_pack_true(sl_packing_begin(result));
+    return SL_OK;
+}
+
+static sl_code call(sl_connection *connection, sl_string method, const char *parameters,
+                    uint64_t parameter_count, sl_packing *result, sl_status *st) {
+    if (sl_string_is(method, "auth"))
+        return authenticate(connection, parameters, parameter_count, result, st);
     sl_text known = {"infer"};
     for (const method_entry *entry = methods; entry < methods + SL_COUNT_OF(methods); entry++) {
         sl_text_append(&known, ", %s", entry->name);
         if (!sl_string_is(method, entry->name)) continue;
-        sl_packing result;
-        SL_TRY(entry->act ? act(entry, connection, parameters, parameter_count, &result, st)
-                          : report(entry, connection->server, parameter_count, &result, st));
-        *out_result = sl_packing_end(&result);
-        return *out_result ? SL_OK : sl_no_memory(st);
+        return entry->act ? act(entry, connection, parameters, parameter_count, result, st)
+                          : report(entry, connection->server, parameter_count, result, st);
     }
-    return sl_fail(st, SL_NOT_FOUND, "there is no method %s; the methods are %s",
+    return sl_fail(st, SL_NOT_FOUND, "there is no method %s; the methods are %s, auth",
                    sl_quoted(method).text, known.text);
+}
+
+sl_code sl_rpc_answer(sl_connection *connection, sl_string method, const char *parameters,
+                      uint64_t parameter_count, sl_buffer **out_result, sl_status *st) {
+    sl_packing result;
+    SL_TRY(call(connection, method, parameters, parameter_count, &result, st));
+    *out_result = sl_packing_end(&result);
+    return *out_result ? SL_OK : sl_no_memory(st);
 }

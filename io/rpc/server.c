@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "engine/log.h"
@@ -69,6 +70,7 @@ static void accept_connection(sl_rpc_server *server) {
     bool fits = ++server->counts.open <= (uint64_t)server->limits.max_connections;
     if (uv_accept(&server->listener.stream, &connection->socket.stream) == 0 && fits) {
         connection->number = ++server->counts.accepted;
+        sl_log(SL_LOG_DEBUG, "socket connection %" PRIu64 " opened", connection->number);
         sl_rpc_server_schedule(connection);
         return;
     }
@@ -173,6 +175,8 @@ static void end_if_empty(sl_rpc_server *server) {
 
 void sl_rpc_server_forget(sl_connection *connection) {
     sl_rpc_server *server = connection->server;
+    if (connection->number)
+        sl_log(SL_LOG_DEBUG, "socket connection %" PRIu64 " closed", connection->number);
     cancel_turn(connection);
     TAILQ_REMOVE(&server->connections, connection, link);
     sl_free(connection);

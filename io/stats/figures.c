@@ -42,9 +42,11 @@ const sl_figure sl_socket_figures[] = {
     {FIELD(sl_socket_counts, refused), "sluice_socket_connections_refused_total",
      "Socket connections refused at the limit."},
     {FIELD(sl_socket_counts, timed_out), "sluice_socket_connections_timed_out_total",
-     "Socket connections closed for making no progress."},
+     "Socket connections closed for making no progress, or showing no token."},
     {FIELD(sl_socket_counts, not_protocol), "sluice_socket_connections_not_protocol_total",
      "Socket connections closed for bytes that are not the protocol."},
+    {FIELD(sl_socket_counts, wrong_tokens), "sluice_socket_wrong_tokens_total",
+     "Calls of auth with a wrong token."},
     {0},
 };
 

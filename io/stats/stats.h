@@ -18,6 +18,7 @@ typedef struct {
 
 typedef struct sl_socket_counts {
     uint64_t open, accepted, refused, timed_out, not_protocol; /* connections */
+    uint64_t wrong_tokens;
     sl_subscriber_counts (*subscribers)(const struct sl_socket_counts *counts, size_t pipeline);
 } sl_socket_counts;
 
