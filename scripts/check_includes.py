@@ -9,18 +9,20 @@ from pathlib import Path
 LIBRARY = {"engine", "kernels", "formats", "nodes", "fusion", "devices", "scheduler", "io"}
 # Each folder may also include its own headers.
 MAY_INCLUDE: dict[str, set[str]] = {
+    "include": set(),
+    "examples": set(),
     "engine": set(),
     "kernels": {"engine"},
     "formats": {"engine"},
-    "nodes": {"engine", "kernels", "formats"},
+    "nodes": {"engine", "kernels", "formats", "include"},
     "fusion": {"engine", "nodes"},
     "devices": {"engine", "formats", "nodes"},
     "scheduler": {"engine"},
     "io": {"engine", "formats", "nodes"},
-    "api": LIBRARY,
+    "api": LIBRARY | {"include"},
     "cli": LIBRARY | {"api"},
     "bench": LIBRARY | {"api"},
-    "tests": LIBRARY | {"api", "cli", "bench"},
+    "tests": LIBRARY | {"api", "cli", "bench", "include"},
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
 

@@ -46,6 +46,7 @@ void sl_assembly_destroy(sl_assembly *assembly) {
     sl_safetensors_close(&assembly->weights);
     json_decref(assembly->json);
     sl_map_deinit(&assembly->constants);
+    sl_map_deinit(&assembly->plugins);
     sl_map_deinit(&assembly->unreadable);
     sl_map_deinit(&assembly->told);
     sl_region_deinit(&assembly->region);

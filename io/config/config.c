@@ -52,6 +52,7 @@ static const struct section {
     {"version", load_version},
     {"name", load_name, OUTERMOST},
     {"parameters", NULL, MAP}, /* declared while the file is read */
+    {"plugins", sl_load_plugins},
     {"groups", sl_load_groups, MAP},
     {"inputs", sl_load_inputs, MAP | DEFINES | REQUIRED},
     {"constants", sl_load_constants, MAP | DEFINES},
@@ -138,6 +139,7 @@ void sl_loader_deinit(sl_loader *loader) {
     for (sl_definition *d = loader->newest; d; d = d->next) sl_map_deinit(&d->ports);
     sl_map_deinit(&loader->names);
     sl_map_deinit(&loader->groups);
+    sl_free(loader->plugin_ops.items);
     sl_map_deinit(&loader->scope.parameters);
     sl_region_deinit(&loader->region);
     if (loader->inlined) return;

@@ -31,12 +31,18 @@ typedef struct {
     size_t cost;            /* of the inlined files so far, as pipeline.c counts it */
     bool exhausted;         /* a limit on that was reported */
     sl_map constants;       /* those that came from files */
+    sl_map plugins;         /* from their files to their operators */
     sl_map unreadable;      /* files whose problem is reported */
     sl_map told;            /* the problems of inlined files */
     sl_safetensors weights; /* the last that was read */
     json_t *json;           /* likewise */
     const char *json_path;
 } sl_assembly;
+
+typedef struct {
+    const sl_op *op;
+    const char *path; /* of its plugin */
+} sl_plugin_op;
 
 typedef struct sl_loader sl_loader;
 
@@ -69,6 +75,8 @@ struct sl_loader {
     bool names_lost; /* a section that defines some could not be read, so any name may be right */
     sl_map groups;
     bool groups_listed; /* the file has a `groups` section, which then names them all */
+    SL_ARRAY(sl_plugin_op) plugin_ops;
+    bool ops_lost; /* a plugin could not be loaded, so any operator may be right */
 
     const char *subject_kind, *subject; /* what messages are about, or NULL */
 };
@@ -153,12 +161,15 @@ void sl_declare_parameter(sl_yaml_scope *scope, sl_yaml *entry);
 bool sl_check_arguments(sl_loader *loader);
 
 /* The sections, each in the file of its name. */
+void sl_load_plugins(sl_loader *loader, sl_yaml *section);
 void sl_load_inputs(sl_loader *loader, sl_yaml *section);
 void sl_load_constants(sl_loader *loader, sl_yaml *section);
 void sl_load_groups(sl_loader *loader, sl_yaml *section);
 void sl_load_nodes(sl_loader *loader, sl_yaml *section);
 void sl_load_sources(sl_loader *loader, sl_yaml *section); /* these two in endpoints.c */
 void sl_load_sinks(sl_loader *loader, sl_yaml *section);
+/* The operator of that name from one of this file's plugins, or NULL. */
+const sl_op *sl_loader_plugin_op(const sl_loader *loader, const char *name);
 /* Whether text can name a symbolic dimension. */
 bool sl_config_is_symbol(const char *text);
 /* A constant from a map as in the `constants` section. */

@@ -16,6 +16,7 @@ sources += files(
   'operands.c',
   'parameters.c',
   'pipeline.c',
+  'plugins.c',
   'precompute.c',
   'state.c',
   'state_rows.c',

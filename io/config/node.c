@@ -7,7 +7,13 @@
 enum { OP, INPUT, INPUTS, GROUP, COMMON_COUNT };
 static const char *const common_keys[COMMON_COUNT] = {"op", "input", "inputs", "group"};
 
-static const sl_inliner *find_inliner(const char *name) {
+bool sl_is_common_key(const char *key) {
+    for (size_t i = 0; i < COMMON_COUNT; i++)
+        if (strcmp(common_keys[i], key) == 0) return true;
+    return false;
+}
+
+const sl_inliner *sl_find_inliner(const char *name) {
     for (const sl_inliner *inliner = sl_inliners; inliner->build; inliner++)
         if (strcmp(inliner->op.name, name) == 0) return inliner;
     return NULL;
@@ -25,6 +31,7 @@ static void report_unknown_op(sl_loader *loader, const sl_yaml *value) {
         if (!(op->flags & SL_OP_INTERNAL)) sl_speller_offer(&speller, op->name);
     for (const sl_inliner *inliner = sl_inliners; inliner->build; inliner++)
         sl_speller_offer(&speller, inliner->op.name);
+    SL_EACH (known, loader->plugin_ops) sl_speller_offer(&speller, known->op->name);
     sl_loader_report(loader, value->place, "unknown operator '%s'%s", value->text, speller.hint);
 }
 
@@ -32,9 +39,10 @@ static const sl_op *read_op(sl_loader *loader, const sl_yaml *entry) {
     const sl_yaml *value = sl_yaml_find(entry, common_keys[OP]);
     if (!sl_read_required(loader, entry, value, common_keys[OP]) || !sl_read_text(loader, value))
         return NULL;
-    const sl_inliner *inliner = find_inliner(value->text);
+    const sl_inliner *inliner = sl_find_inliner(value->text);
     const sl_op *op = inliner ? &inliner->op : sl_op_named(value->text);
-    if (!op) report_unknown_op(loader, value);
+    if (!op) op = sl_loader_plugin_op(loader, value->text);
+    if (!op && !loader->ops_lost) report_unknown_op(loader, value);
     return op;
 }
 
@@ -190,7 +198,7 @@ void sl_build_node(sl_loader *loader, sl_definition *node) {
     if (!draft.op) {
         check_common_keys(loader, entry);
     } else if (sort_keys(loader, &draft) && read_attributes(loader, &draft)) {
-        const sl_inliner *inliner = find_inliner(draft.op->name);
+        const sl_inliner *inliner = sl_find_inliner(draft.op->name);
         (inliner ? inliner->build : build_operator)(loader, &draft);
     }
 }

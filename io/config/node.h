@@ -24,6 +24,10 @@ typedef struct {
 } sl_inliner;
 
 extern const sl_inliner sl_inliners[]; /* ends with a zeroed entry */
+const sl_inliner *sl_find_inliner(const char *name);
+
+/* Whether every node has that key, whatever its operator. */
+bool sl_is_common_key(const char *key);
 
 void sl_build_node(sl_loader *loader, sl_definition *node);
 

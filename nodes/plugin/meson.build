@@ -1,0 +1,1 @@
+sources += files('call.c', 'plugin.c', 'table.c')
