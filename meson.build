@@ -61,6 +61,20 @@ core = declare_dependency(
 
 subdir('cli')
 sluice = executable('sluice', cli_sources, dependencies: core, install: true)
+
+# The same objects again. It is never unloaded, since OpenMP's threads may outlast an engine.
+exports = 'api/library/exports.map'
+libsluice = shared_library(
+  'sluice', dependencies: core, version: meson.project_version(), soversion: '0', install: true,
+  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / exports, '-Wl,-z,nodelete'],
+  link_depends: exports)
+install_headers('include/sluice.h', 'include/sluice_op.h')
+# Given the target instead, meson would have users install the headers of all that it links to.
+import('pkgconfig').generate(name: 'sluice', description: 'A streaming inference engine',
+                             libraries: ['-L${libdir}', '-lsluice'])
+public_headers = include_directories('include')
+
+subdir('examples')
 subdir('packaging')
 subdir('bench')
 subdir('tests')

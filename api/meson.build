@@ -8,3 +8,4 @@ sources += files(
   'report_text.c',
   'report_tuning.c',
 )
+subdir('library')

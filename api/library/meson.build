@@ -1,0 +1,1 @@
+sources += files('engine.c', 'exchange.c', 'logger.c', 'terms.c', 'ticket.c')
