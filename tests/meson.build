@@ -7,7 +7,7 @@ endif
 unit_tests = []
 foreach folder : ['engine', 'kernels/copy', 'kernels/math', 'kernels/nn', 'kernels/select', 'formats/data', 'formats/onnx',
                   'nodes/tensor', 'nodes/math', 'nodes/nn', 'nodes/text', 'fusion', 'scheduler', 'io/onnx', 'io/rpc',
-                  'io/net']
+                  'io/net', 'nodes/plugin', 'api']
   subdir(folder)
 endforeach
 

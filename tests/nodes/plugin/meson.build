@@ -1,0 +1,1 @@
+shared_module('probes', 'probes.c', include_directories: public_headers)
