@@ -2,6 +2,8 @@
 
 import itertools
 import queue
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 from clients_support import eventually, mock_server, values
 
 import sluice
-from harness import PATIENCE_S
+from harness import PATIENCE_S, ROOT
 
 
 def test_results_keep_their_order_when_replies_do_not(connect):
@@ -74,6 +76,24 @@ def test_an_item_that_comes_after_closing_is_not_sent(client):
     items.put([100])
     assert released.wait(PATIENCE_S)
     assert values([client.infer([1], pipeline="total", stream="s")]) == [2]
+
+
+def test_a_program_can_end_while_its_map_waits_for_standard_input(server):
+    program = f"""
+import sys, sluice
+with sluice.Client({server.address!r}) as client:
+    print(next(client.map(sys.stdin.buffer, pipeline="bytes"))["y"])
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", program],
+        cwd=ROOT / "clients/python",
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+    ) as process:
+        process.stdin.write(b"one\n")
+        assert process.wait(PATIENCE_S) == 0
+        assert process.stdout.read() == b"[b'one\\n']\n"
 
 
 def test_a_source_may_reuse_its_buffer(client):

@@ -48,6 +48,7 @@ class Window:
         else:
             feeder = Feeder(items, size, encode, partial(self._on_loop, self._deliver))
             self.make_room, self._stop_reading = feeder.make_room, feeder.stop
+            feeder.start()
 
     def stop(self) -> None:
         self._stopped = True

@@ -236,6 +236,7 @@ class Client:
 
         feeder = Feeder(items, window, encode, deliver)
         try:
+            feeder.start()
             while not isinstance(entry := entries.get(), End):
                 yield self._outcome(entry)
                 feeder.make_room()

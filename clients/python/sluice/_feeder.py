@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from queue import SimpleQueue
@@ -51,12 +52,17 @@ class Feeder:
         self._room: SimpleQueue[None] = SimpleQueue()
         self._stopped = False
         self._delivering = threading.RLock()  # the collector may call `stop` on this very thread
-        threading.Thread(
+        # Python aborts if it closes standard input at exit while the thread waits to read it.
+        self._keep_open = sys.stdin
+        self._thread = threading.Thread(
             target=contextvars.copy_context().run,
             args=(self._run, items, window, encode),
             name="sluice-map",
             daemon=True,
-        ).start()
+        )
+
+    def start(self) -> None:
+        self._thread.start()
 
     def make_room(self) -> None:
         self._room.put(None)
