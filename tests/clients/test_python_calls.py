@@ -76,6 +76,16 @@ def test_streams_keep_state_by_key_until_their_end(client):
     assert add([1], "other") == [1]
 
 
+@pytest.mark.parametrize(("wrong", "message"), [([[1]], "shape"), (["a"], "expected numbers")])
+def test_a_refused_message_keeps_the_state_unless_it_is_the_last(client, wrong, message):
+    options = {"pipeline": "total", "stream": "s"}
+    client.infer([5], **options)
+    for end, want in [(False, 6), (True, 1)]:
+        with pytest.raises(sluice.InvalidInputError, match=message):
+            client.infer(wrong, end=end, **options)
+        assert values([client.infer([1], **options)]) == [want]
+
+
 def test_a_subscription_sees_the_results_of_others(client, server):
     with client.subscribe(pipeline="total") as results, sluice.Client(server.address) as other:
         other.infer([2], pipeline="total", stream="s")
@@ -143,6 +153,7 @@ def test_a_reload_and_a_shutdown_over_a_unix_socket(connect, tmp_path):
         server.wait()
 
 
+@pytest.mark.once
 def test_a_reply_above_the_default_limit_of_msgpack(connect, tmp_path):
     np.save(tmp_path / "table.npy", np.arange(1 << 18, dtype=np.float32)[None])
     config = """

@@ -135,6 +135,7 @@ def test_arguments(client):
         client.map([], window=0)
 
 
+@pytest.mark.once
 def test_large_requests_and_replies_in_flight_at_once(client):
     # More than the sockets' buffers and the connection's share of the server's memory.
     items = (np.full(1 << 22, n, np.uint8) for n in range(16))

@@ -23,7 +23,8 @@ _HOST_AND_PORT = re.compile(r"(?:\[([^\]]+)\]|([^:/\[\]]+)):([0-9]{1,5})")
 class Endpoint:
     def __init__(self, address: str, token: str | None, timeout: float | None) -> None:
         self.address = address
-        self.token = os.environ.get("SLUICE_TOKEN", "") if token is None else token
+        token = os.environ.get("SLUICE_TOKEN", "") if token is None else token
+        self.token = token.removeprefix("\ufeff").strip()  # as the server trims its own
         self.timeout = checked_timeout(timeout)
         self.connect_timeout = _CONNECT_TIMEOUT_S if self.timeout == math.inf else self.timeout
         self.path, self.host, self.port = "", "", 0

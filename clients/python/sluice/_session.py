@@ -79,6 +79,7 @@ class Request:
         self.method = method
         self.data = data  # until it is written or withdrawn
         self.in_stream = in_stream
+        self.refusal: str | None = None  # why it carries no inputs
         self.done = False
         self.wake: Callable[[], object] | None = None
         self._timeout = timeout
@@ -157,9 +158,18 @@ class Session:
         self, inputs: Inputs, pipeline: str, options: Mapping[str, Any], timeout: float
     ) -> Request:
         declared = self._inputs.get(pipeline)
-        # The server refuses nil, and says which pipelines it has if this is none of them.
-        encoded = None if declared is None else _tensors.encode(inputs, declared)
-        return self.request("infer", (pipeline, encoded, options), timeout, "stream" in options)
+        in_stream = "stream" in options
+        try:
+            # The server refuses nil, and says which pipelines it has if this is none of them.
+            encoded = None if declared is None else _tensors.encode(inputs, declared)
+            return self.request("infer", (pipeline, encoded, options), timeout, in_stream)
+        except InvalidInputError as error:
+            if "end" not in options:
+                raise
+            # A last message ends its stream even if it is refused, here as at the server.
+            request = self.request("infer", (pipeline, None, options), timeout, in_stream)
+            request.refusal = str(error)
+            return request
 
     def expect(self, request: Request) -> None:
         """Call it before the request is written."""
@@ -207,7 +217,7 @@ class Session:
         if request is None:
             return
         if error is not None:
-            reply = _errors.from_reply(error["code"], error["message"])
+            reply = _errors.from_reply(error["code"], request.refusal or error["message"])
         elif request.method == "describe":
             self._learn(reply)
         # Only now, so that a malformed reply leaves it for `fail`.
