@@ -83,11 +83,32 @@ def test_the_library_example_tells_why_it_cannot_load(embed, tmp_path):
     assert b"absent.yaml: No such file" in done.stderr
 
 
-def test_the_plugin_example_is_served(tmp_path, monkeypatch):
-    source, library = ROOT / "examples" / "clip_norm.c", tmp_path / "libclip_norm.so"
+@pytest.fixture(scope="module")
+def plugin(tmp_path_factory):
+    library = tmp_path_factory.mktemp("plugin") / "libclip_norm.so"
     flags = (*install().pkg_config("--cflags"), "-lm", "-Wl,--no-undefined")
+    source = ROOT / "examples" / "clip_norm.c"
     succeed("cc", *STRICT, "-shared", "-fPIC", source, "-o", library, *flags)
-    config = shutil.copy(ROOT / "examples" / "clip_norm.yaml", tmp_path)
+    return library
+
+
+def test_the_library_loads_plugins(embed, plugin, tmp_path):
+    tiny_bert(tmp_path / "model")
+    (tmp_path / "short.yaml").write_text(f"""
+        plugins: [{plugin}]
+        inputs: {{text: {{dtype: string, shape: [rows]}}}}
+        nodes:
+          model: {{op: model, path: model, input: text}}
+          short: {{op: example_clip_norm, input: model.embedding, limit: 0.25, order: l1}}
+        outputs: {{embedding: short}}
+    """)
+    done = embed(tmp_path / "short.yaml", b"the cat\n")
+    assert done.returncode == 0, done.stderr
+    assert np.abs(np.loadtxt([done.stdout])).sum() == pytest.approx(0.25, rel=1e-4)
+
+
+def test_the_plugin_example_is_served(plugin, monkeypatch):
+    config = shutil.copy(ROOT / "examples" / "clip_norm.yaml", plugin.parent)
     monkeypatch.setattr(harness, "BINARY", install().binary)
     with Server(config) as server:
         client = server.connect()
