@@ -63,6 +63,8 @@ sl_plan *sl_target_plan(const char *target, const sl_target_settings *settings,
     check_settings(settings, problems);
     sl_graph *graph = problems->count == known ? sl_target_load(target, settings, problems) : NULL;
     if (graph) check_groups(graph, problems);
+    if (graph && settings->amend && !settings->amend(graph))
+        sl_problem(problems, (sl_place){target}, "out of memory");
     if (!graph || problems->count > known) {
         sl_graph_destroy(graph);
         return NULL;

@@ -17,6 +17,7 @@ typedef struct {
     bool no_tune;                           /* holds for the whole process */
     bool progress;                          /* show downloads on standard error */
     const sl_scheduler_settings *scheduler; /* for what runs while loading, or NULL; borrowed */
+    bool (*amend)(sl_graph *graph);         /* optional, before planning; false without memory */
 } sl_target_settings;
 
 /* target is [NAME=] and then a pipeline file, an .onnx file, a model folder or

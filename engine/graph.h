@@ -67,7 +67,20 @@ typedef struct {
     bool optional;       /* an input that requests may leave out */
     bool pcm;            /* a float32 input that also takes int16 samples, scaled to -1..1 */
     int64_t sample_rate; /* the rows per second of the sound that an input needs; 0 for any */
+    bool hidden; /* a transport added it for its own use; users can neither see nor name it */
 } sl_terminal;
+
+/* Text that a model expects before a kind of input, such as "query: ". */
+typedef struct {
+    const char *name, *text;
+} sl_prompt;
+
+/* What is known of the model folder that reads the graph's input `text`. */
+typedef struct {
+    const char *hub_name; /* ORG/NAME, or NULL */
+    sl_prompt *prompts;
+    size_t prompt_count;
+} sl_model_card;
 
 /* One kind of rows: a request's, or those that a window, a filter or a route makes of others. */
 typedef struct {
@@ -82,9 +95,10 @@ typedef struct {
     SL_ARRAY(sl_row_space) spaces; /* the first is that of `rows` */
     sl_node *first, *last;
     SL_ARRAY(sl_value *) values;
-    SL_ARRAY(sl_terminal) inputs, outputs;
+    SL_ARRAY(sl_terminal) inputs, outputs; /* hidden ones last */
     SL_ARRAY(sl_group *) groups;
     sl_endpoint_list sources, sinks;
+    sl_model_card card;
     sl_region region;       /* for anything that should live as long as the graph */
     int64_t folding_credit; /* bytes that may still be computed ahead of time */
     sl_locals prepared;     /* what the nodes of its consuming programs share */
@@ -99,6 +113,12 @@ static inline bool sl_value_constant(const sl_value *value) {
 /* Whether a product can pack it ahead of time. */
 static inline bool sl_value_is_weight(const sl_value *value) {
     return sl_value_constant(value) && value->tensor.dtype == SL_F32 && value->tensor.rank == 2;
+}
+
+/* How many of these inputs or outputs users see. */
+static inline size_t sl_terminals_shown(const sl_terminal terminals[], size_t count) {
+    while (count > 0 && terminals[count - 1].hidden) count--;
+    return count;
 }
 
 /* The index of the row space of that symbol, or -1. */

@@ -21,8 +21,20 @@ static bool clone_values(sl_graph *copy, const sl_graph *graph) {
     }
     SL_EACH (old, graph->outputs) {
         if (!sl_graph_output(copy, old->name, twin(copy, old->value))) return false;
+        copy->outputs.items[copy->outputs.count - 1].hidden = old->hidden;
     }
     return true;
+}
+
+static bool keep_card(sl_model_card *card, sl_region *region) {
+    if (card->prompt_count > 0)
+        card->prompts =
+            sl_region_copy(region, card->prompts, card->prompt_count * sizeof(sl_prompt));
+    for (size_t i = 0; i < card->prompt_count; i++)
+        if (!card->prompts || !sl_region_keep(region, &card->prompts[i].name) ||
+            !sl_region_keep(region, &card->prompts[i].text))
+            return false;
+    return sl_region_keep(region, &card->hub_name);
 }
 
 static bool clone_groups(sl_graph *copy, const sl_graph *graph) {
@@ -83,7 +95,9 @@ sl_graph *sl_graph_clone(const sl_graph *graph) {
     copy->folding_credit = graph->folding_credit;
     copy->sources = graph->sources;
     copy->sinks = graph->sinks;
+    copy->card = graph->card;
     bool whole = copy->symbols && clone_values(copy, graph) && clone_groups(copy, graph) &&
+                 keep_card(&copy->card, &copy->region) &&
                  sl_endpoints_keep(&copy->sources, &copy->region) &&
                  sl_endpoints_keep(&copy->sinks, &copy->region);
     for (size_t i = 1; whole && i < graph->spaces.count; i++)

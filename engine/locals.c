@@ -9,9 +9,20 @@ typedef struct sl_local {
     struct sl_local *next;
 } local;
 
+static local *find(const sl_locals *locals, const void *key) {
+    local *at = locals->first;
+    while (at && at->key != key) at = at->next;
+    return at;
+}
+
+void *sl_locals_find(const sl_locals *locals, const void *key) {
+    const local *found = find(locals, key);
+    return found ? found->value : NULL;
+}
+
 void **sl_call_local(sl_call *call, const void *key, void (*destroy)(void *)) {
-    for (local *at = call->locals->first; at; at = at->next)
-        if (at->key == key) return &at->value;
+    local *found = find(call->locals, key);
+    if (found) return &found->value;
     local *added = sl_alloc(sizeof *added);
     if (!added) return NULL;
     *added = (local){.key = key, .destroy = destroy, .next = call->locals->first};

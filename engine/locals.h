@@ -7,4 +7,5 @@ struct sl_locals {
     struct sl_local *first;
 };
 
+void *sl_locals_find(const sl_locals *locals, const void *key); /* NULL if nothing is kept */
 void sl_locals_deinit(sl_locals *locals);

@@ -14,7 +14,7 @@ sl_request *sl_request_create(sl_plan *plan) {
     request->inputs = (sl_tensor *)(request + 1);
     request->outputs = request->inputs + inputs;
     request->wanted = (bool *)(request->outputs + outputs);
-    for (size_t i = 0; i < outputs; i++) request->wanted[i] = true;
+    for (size_t i = 0; i < outputs; i++) request->wanted[i] = !plan->graph->outputs.items[i].hidden;
     return request;
 }
 
@@ -30,6 +30,7 @@ void sl_request_destroy(sl_request *request) {
 
 static sl_code find(const sl_terminal terminals[], size_t count, const char *kind, sl_string name,
                     size_t *out_index, sl_status *st) {
+    count = sl_terminals_shown(terminals, count);
     for (*out_index = 0; *out_index < count; ++*out_index)
         if (sl_string_is(name, terminals[*out_index].name)) return SL_OK;
     sl_text known = {""};

@@ -178,8 +178,10 @@ static sl_code rebuild_exit(const encoder *e, sl_node *old) {
     if (first) return SL_OK;
     sl_node *pool = sl_node_create_twin(e->m->graph, old, &sl_op_packed_pool, operands, 3);
     SL_TRY(sl_graph_insert_twin(e->m->graph, pool, old, old, e->m->st));
-    return sl_graph_replace(e->m->graph, old->out[0], pool->out[0]) ? SL_OK
-                                                                    : sl_no_memory(e->m->st);
+    for (int i = 0; i < old->out_count; i++)
+        if (!sl_graph_replace(e->m->graph, old->out[i], pool->out[i]))
+            return sl_no_memory(e->m->st);
+    return SL_OK;
 }
 
 /* New nodes stand before their old selves, but not before the mask is there. The old ones are

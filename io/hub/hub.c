@@ -57,6 +57,7 @@ static bool offline(void) {
 
 static sl_code provide_cached(void *context, const char *file, bool *out_present, sl_status *st) {
     const fetch *f = context;
+    if (!out_present) return SL_OK;
     sl_hub_presence presence = sl_hub_cache_presence(&f->cache, file);
     if (presence == SL_HUB_UNKNOWN)
         return sl_fail(st, SL_NOT_FOUND, "the cached copy is not known to be complete (%s)", file);
@@ -104,8 +105,9 @@ static sl_code read_listing(fetch *f, sl_status *st) {
 
 static sl_code provide_online(void *context, const char *file, bool *out_present, sl_status *st) {
     fetch *f = context;
-    *out_present = sl_map_get(&f->listed, file, strlen(file)) != NULL;
-    if (!*out_present) return sl_hub_cache_mark_absent(&f->cache, file, st);
+    bool listed = sl_map_get(&f->listed, file, strlen(file)) != NULL;
+    if (out_present) *out_present = listed;
+    if (!listed) return sl_hub_cache_mark_absent(&f->cache, file, st);
     if (sl_hub_download(f->client, &f->cache, file, f->progress, st) != SL_OK)
         return sl_context(st, "%s", file);
     return SL_OK;

@@ -66,6 +66,7 @@ static sl_code gather_settings(const gathering *g) {
     if (!present) return advise_export(g, "tokenizer.json");
     SL_TRY(optional(g, "tokenizer_config.json", &present));
     SL_TRY(optional(g, "sentence_bert_config.json", &present));
+    SL_TRY(optional(g, "config_sentence_transformers.json", NULL));
     SL_TRY(optional(g, "modules.json", &present));
     sl_hub_path pooling = {"1_Pooling/config.json"};
     if (present) find_pooling(g, &pooling);

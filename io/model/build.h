@@ -37,6 +37,9 @@ sl_value *sl_model_cast(const sl_model_build *build, sl_value *value, const char
 /* The value for one of the ONNX model's inputs, from the tokenizer; NULL after reporting. */
 sl_value *sl_model_feed(const sl_model_build *build, const sl_onnx_input *input);
 
+/* card.c: fills the graph's card, if this model is the first to read its input `text`. */
+sl_code sl_model_fill_card(const sl_model_build *build);
+
 /* checkpoint.c: appends the model of a folder that has no ONNX file, and gives its output. */
 sl_code sl_model_add_checkpoint(const sl_model_build *build, sl_terminal *out_result);
 

@@ -120,6 +120,7 @@ static sl_code add_model(sl_model_build *build, sl_model_outputs *out_outputs) {
     SL_TRY(locate(build));
     SL_TRY(sl_folder_read_layout(&build->folder, &build->layout));
     SL_TRY(add_tokenizer(build));
+    SL_TRY(sl_model_fill_card(build));
     if (!build->layout.onnx) return add_checkpoint(build, out_outputs);
     sl_onnx *model = sl_onnx_open(build->layout.onnx, build->use->place, build->folder.problems);
     if (!model) return SL_INVALID_INPUT;

@@ -36,6 +36,7 @@ static void pack_flag(msgpack_packer *packer, const char *name) {
 
 static void pack_terminals(msgpack_packer *packer, const sl_symbols *symbols,
                            const sl_terminal terminals[], size_t count) {
+    count = sl_terminals_shown(terminals, count);
     msgpack_pack_map(packer, count);
     for (size_t i = 0; i < count; i++) {
         const sl_terminal *terminal = &terminals[i];

@@ -96,10 +96,10 @@ static int advance(void *context, const char *data, size_t size) {
 
 static void pack_outputs(msgpack_packer *packer, const sl_request *request) {
     const sl_graph *graph = request->plan->graph;
-    size_t wanted = 0;
-    for (size_t i = 0; i < graph->outputs.count; i++) wanted += request->wanted[i];
+    size_t shown = sl_terminals_shown(graph->outputs.items, graph->outputs.count), wanted = 0;
+    for (size_t i = 0; i < shown; i++) wanted += request->wanted[i];
     msgpack_pack_map(packer, wanted);
-    for (size_t i = 0; i < graph->outputs.count; i++) {
+    for (size_t i = 0; i < shown; i++) {
         if (!request->wanted[i]) continue;
         sl_pack_text(packer, graph->outputs.items[i].name);
         sl_pack_tensor(packer, &request->outputs[i]);

@@ -28,6 +28,7 @@ enum { SL_SOFTMAX_TOP_K_LOG, SL_SOFTMAX_TOP_K_LARGEST };
 enum { SL_LAYER_NORM_AXIS, SL_LAYER_NORM_EPSILON };
 enum { SL_GELU_APPROXIMATE }; /* 0 for none, 1 for tanh */
 enum { SL_POOL_MODE, SL_POOL_NORMALIZE };
+enum { SL_POOL_Y, SL_POOL_RAW }; /* its outputs */
 enum { SL_POOL_MEAN, SL_POOL_CLS };
 enum { SL_MATMUL_FLATTEN };
 /* `linear` and `product` have the same attributes and operands. The activation is an sl_activation.

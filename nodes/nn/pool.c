@@ -29,11 +29,12 @@ static sl_code pool_reshape(sl_call *call) {
                        "[rows, tokens]",
                        sl_shape_text(call->symbols, hidden).text,
                        sl_shape_text(call->symbols, mask).text);
-    sl_tensor *y = call->out[0];
-    y->rank = 2;
-    y->shape[0] = is_packed(call) ? sl_dim_sub(call->symbols, call->in[OFFSETS]->shape[0], 1)
-                                  : hidden->shape[0];
-    y->shape[1] = hidden->shape[2];
+    sl_tensor *y = call->out[SL_POOL_Y], *raw = call->out[SL_POOL_RAW];
+    y->rank = raw->rank = 2;
+    y->shape[0] = raw->shape[0] = is_packed(call)
+                                      ? sl_dim_sub(call->symbols, call->in[OFFSETS]->shape[0], 1)
+                                      : hidden->shape[0];
+    y->shape[1] = raw->shape[1] = hidden->shape[2];
     if (!call->symbols && y->shape[0] > 0)
         call->scratch_bytes = (size_t)sl_dim_mul(NULL, room_for(y->shape[1]),
                                                  call->threads * (int64_t)sizeof(double));
@@ -73,24 +74,29 @@ static double add_row(const sl_call *call, double *sums, int64_t row) {
     return total;
 }
 
+static void store_row(const sl_tensor *out, int64_t row, double *sums, double factor) {
+    const int64_t width = out->shape[1];
+    for (int64_t i = 0; i < width; i++) sums[i] *= factor;
+    sl_convert_array(out->dtype,
+                     (char *)out->data + (size_t)(row * width) * sl_dtype_size(out->dtype), SL_F64,
+                     sums, width);
+}
+
 static void pool_rows(void *context, int64_t first, int64_t end, int thread) {
     const sl_call *call = context;
-    const sl_tensor *y = call->out[0];
-    const int64_t width = y->shape[1];
+    const int64_t width = call->out[SL_POOL_Y]->shape[1];
     double *sums = (double *)call->scratch + thread * room_for(width);
     for (int64_t row = first; row < end; row++) {
         for (int64_t i = 0; i < width; i++) sums[i] = 0;
-        double factor = 1 / fmax(add_row(call, sums, row), least_weight);
+        store_row(call->out[SL_POOL_RAW], row, sums,
+                  1 / fmax(add_row(call, sums, row), least_weight));
+        double norm = 1;
         if (call->attr[SL_POOL_NORMALIZE].integer) {
             double squares = 0;
             for (int64_t i = 0; i < width; i++) squares += sums[i] * sums[i];
-            double norm = sqrt(squares) * factor;
-            factor /= norm < least_norm ? least_norm : norm;
+            norm = sqrt(squares);
         }
-        for (int64_t i = 0; i < width; i++) sums[i] *= factor;
-        sl_convert_array(y->dtype,
-                         (char *)y->data + (size_t)(row * width) * sl_dtype_size(y->dtype), SL_F64,
-                         sums, width);
+        store_row(call->out[SL_POOL_Y], row, sums, 1 / (norm < least_norm ? least_norm : norm));
     }
 }
 
@@ -107,10 +113,12 @@ static sl_code pool_run(sl_call *call) {
 #define PORTS                                                                                      \
     {"hidden", SL_FLOATS, SL_PORT_T}, { "mask", SL_NUMBERS | SL_TYPE(SL_BOOL) }
 
+static const sl_port outputs[] = {{"y", 0, SL_PORT_T}, {"raw", 0, SL_PORT_T}, {0}};
+
 static const sl_attribute attributes[] = {
     {"mode", SL_ATTR_CHOICE, "The mean weighted by the mask, or the first token that it keeps.",
      .choices = (const char *const[]){"mean", "cls", NULL}},
-    {"normalize", SL_ATTR_BOOL, "Scale each result to length 1."},
+    {"normalize", SL_ATTR_BOOL, "Scale each row of y to length 1; raw is never scaled."},
     {0},
 };
 
@@ -118,7 +126,7 @@ const sl_op sl_op_pool = {
     .name = "pool",
     .summary = "One vector for each row, from its tokens' vectors; masked tokens are never read.",
     .inputs = (const sl_port[]){PORTS, {0}},
-    .outputs = (const sl_port[]){{"y", 0, SL_PORT_T}, {0}},
+    .outputs = outputs,
     .attributes = attributes,
     .reshape = pool_reshape,
     .map_axis = pool_map_axis,
@@ -129,7 +137,7 @@ const sl_op sl_op_packed_pool = {
     .name = "pool",
     .summary = "The same on packed values.",
     .inputs = (const sl_port[]){PORTS, {"offsets", SL_TYPE(SL_I64)}, {0}},
-    .outputs = (const sl_port[]){{"y", 0, SL_PORT_T}, {0}},
+    .outputs = outputs,
     .attributes = attributes,
     .flags = SL_OP_INTERNAL | SL_OP_PACKED,
     .reshape = pool_reshape,

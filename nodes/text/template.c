@@ -1,30 +1,43 @@
 #include "nodes/text/template.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "engine/alloc.h"
 #include "nodes/text/steps.h"
 
-/* Each character of `pattern` is a slot: A and B the texts, c and s the two ids. `types` has a
+static sl_slot token_slot(const json_t *spelling, const json_t *id) {
+    sl_slot slot = {sl_json_index(id)};
+    snprintf(slot.spelling, sizeof slot.spelling, "%s",
+             json_is_string(spelling) ? json_string_value(spelling) : "");
+    return slot;
+}
+
+/* Each character of `pattern` is a slot: A and B the texts, c and s the two tokens. `types` has a
  * digit for each. */
-static bool spell(sl_slots *slots, const char *pattern, const char *types, int32_t cls,
-                  int32_t sep) {
+static bool spell(sl_slots *slots, const char *pattern, const char *types, const sl_slot *cls,
+                  const sl_slot *sep) {
     for (size_t i = 0; pattern[i]; i++) {
         char c = pattern[i];
-        int32_t id = c == 'A' ? SL_FIRST_TEXT : c == 'B' ? SL_SECOND_TEXT : c == 'c' ? cls : sep;
-        if (!sl_array_push(slots, ((sl_slot){id, types[i] - '0'}))) return false;
+        sl_slot slot = c == 'c'   ? *cls
+                       : c == 's' ? *sep
+                                  : (sl_slot){c == 'A' ? SL_FIRST_TEXT : SL_SECOND_TEXT};
+        slot.type = types[i] - '0';
+        if (!sl_array_push(slots, slot)) return false;
     }
     return true;
 }
 
 static sl_code read_fixed(sl_template *t, const json_t *json, const char *pair, const char *types,
                           sl_status *st) {
-    int32_t cls = sl_json_index(json_array_get(json_object_get(json, "cls"), 1));
-    int32_t sep = sl_json_index(json_array_get(json_object_get(json, "sep"), 1));
-    if (cls < 0 || sep < 0)
+    const json_t *first = json_object_get(json, "cls"), *last = json_object_get(json, "sep");
+    sl_slot cls = token_slot(json_array_get(first, 0), json_array_get(first, 1));
+    sl_slot sep = token_slot(json_array_get(last, 0), json_array_get(last, 1));
+    if (cls.id < 0 || sep.id < 0)
         return sl_fail(st, SL_INVALID_INPUT,
                        "the post_processor needs 'cls' and 'sep' as [token, id]");
-    bool done = spell(&t->single, "cAs", "000", cls, sep) && spell(&t->pair, pair, types, cls, sep);
+    bool done =
+        spell(&t->single, "cAs", "000", &cls, &sep) && spell(&t->pair, pair, types, &cls, &sep);
     return done ? SL_OK : sl_no_memory(st);
 }
 
@@ -41,10 +54,12 @@ static sl_code read_roberta(sl_template *t, const json_t *json, sl_status *st) {
 static sl_code read_special(sl_slots *slots, const json_t *specials, const char *name, int32_t type,
                             sl_status *st) {
     const json_t *ids = json_object_get(json_object_get(specials, name), "ids");
+    const json_t *spellings = json_object_get(json_object_get(specials, name), "tokens");
     if (!json_is_array(ids))
         return sl_fail(st, SL_INVALID_INPUT, "'special_tokens' has no ids for '%s'", name);
     for (size_t i = 0; i < json_array_size(ids); i++) {
-        sl_slot slot = {sl_json_index(json_array_get(ids, i)), type};
+        sl_slot slot = token_slot(json_array_get(spellings, i), json_array_get(ids, i));
+        slot.type = type;
         if (slot.id < 0)
             return sl_fail(st, SL_INVALID_INPUT, "the ids of '%s' must be whole numbers from 0 up",
                            name);
@@ -102,8 +117,8 @@ static const struct {
 sl_code sl_template_init(sl_template *template, const json_t *json, sl_status *st) {
     *template = (sl_template){0};
     if (!json || json_is_null(json)) {
-        bool done =
-            spell(&template->single, "A", "0", 0, 0) && spell(&template->pair, "AB", "01", 0, 0);
+        bool done = spell(&template->single, "A", "0", NULL, NULL) &&
+                    spell(&template->pair, "AB", "01", NULL, NULL);
         return done ? SL_OK : sl_no_memory(st);
     }
     const __typeof__(kinds[0]) *kind =

@@ -11,6 +11,7 @@ enum { SL_FIRST_TEXT = -1, SL_SECOND_TEXT = -2 };
 typedef struct {
     int32_t id; /* a token, or the place of a text; each text has exactly one */
     int32_t type;
+    char spelling[32]; /* of a token, as far as it fits */
 } sl_slot;
 
 typedef SL_ARRAY(sl_slot) sl_slots;

@@ -5,8 +5,6 @@
 #include "nodes/text/ops.h"
 #include "nodes/text/tokenizer.h"
 
-enum { TEXT, PAIR };
-enum { TOKENIZER, MAX_TOKENS, LOWERCASE };
 enum { OUTPUT_COUNT = SL_TOKENIZE_OFFSETS + 1 };
 enum { KEPT_TOKENS = 1 << 16 }; /* a replica gives back the memory of a larger batch */
 
@@ -27,16 +25,21 @@ static void destroy_workspace(void *work) {
 }
 
 static sl_code check_texts(const sl_call *call) {
-    const sl_tensor *text = call->in[TEXT], *pair = call->in[PAIR];
+    const sl_tensor *text = call->in[SL_TOKENIZE_TEXT];
     if (!text) return sl_fail(call->st, SL_INVALID_INPUT, "the text is missing");
     if (text->rank != 1)
         return sl_fail(call->st, SL_INVALID_INPUT,
                        "the text has shape %s; expected one string per row",
                        sl_shape_text(call->symbols, text).text);
-    if (pair && (pair->rank != 1 || sl_dim_differ(call->symbols, pair->shape[0], text->shape[0])))
-        return sl_fail(call->st, SL_INVALID_INPUT, "the pair has shape %s; expected the text's, %s",
-                       sl_shape_text(call->symbols, pair).text,
-                       sl_shape_text(call->symbols, text).text);
+    for (int port = SL_TOKENIZE_PAIR; port <= SL_TOKENIZE_FLAGS; port++) {
+        const sl_tensor *other = call->in[port];
+        if (other &&
+            (other->rank != 1 || sl_dim_differ(call->symbols, other->shape[0], text->shape[0])))
+            return sl_fail(call->st, SL_INVALID_INPUT, "the %s shape %s; expected the text's, %s",
+                           port == SL_TOKENIZE_PAIR ? "pair has" : "flags have",
+                           sl_shape_text(call->symbols, other).text,
+                           sl_shape_text(call->symbols, text).text);
+    }
     return SL_OK;
 }
 
@@ -45,7 +48,7 @@ static void set_shapes(sl_call *call, sl_dim longest, int64_t pad_id) {
         sl_tensor *out = call->out[port];
         out->dtype = SL_I64;
         out->rank = port == SL_TOKENIZE_OFFSETS ? 3 : 2;
-        out->shape[0] = call->in[TEXT]->shape[0];
+        out->shape[0] = call->in[SL_TOKENIZE_TEXT]->shape[0];
         out->shape[1] = longest;
         if (port == SL_TOKENIZE_OFFSETS) out->shape[2] = 2;
         out->fill = port == SL_TOKENIZE_IDS ? pad_id : 0;
@@ -54,7 +57,7 @@ static void set_shapes(sl_call *call, sl_dim longest, int64_t pad_id) {
 
 static sl_code tokenize_reshape(sl_call *call) {
     SL_TRY(check_texts(call));
-    int64_t max_tokens = call->attr[MAX_TOKENS].integer;
+    int64_t max_tokens = call->attr[SL_TOKENIZE_MAX_TOKENS].integer;
     if (max_tokens < 1)
         return sl_fail(call->st, SL_INVALID_INPUT, "max_tokens is %" PRId64 "; expected 1 or more",
                        max_tokens);
@@ -67,36 +70,67 @@ static int tokenize_map_axis(const sl_call *call, int input, int axis) {
     return axis == 0 ? 0 : SL_AXIS_MIXED;
 }
 
+/* What a graph knows of its nodes' tokenizers, which their programs own. */
+typedef struct {
+    const sl_node *node;
+    const sl_tokenizer *tokenizer;
+} listing;
+typedef SL_ARRAY(listing) directory;
+
+static void destroy_directory(void *listings) {
+    sl_free(((directory *)listings)->items);
+    sl_free(listings);
+}
+
+static bool list_tokenizer(sl_call *call) {
+    void **local = sl_call_local(call, &sl_op_tokenize, destroy_directory);
+    if (local && !*local) *local = sl_calloc(1, sizeof(directory));
+    return local && *local &&
+           sl_array_push((directory *)*local, ((listing){call->node, call->state}));
+}
+
+const sl_tokenizer *sl_tokenizer_of(const sl_graph *graph, const sl_node *node) {
+    const directory *listings = sl_locals_find(&graph->prepared, &sl_op_tokenize);
+    for (size_t i = 0; listings && i < listings->count; i++)
+        if (listings->items[i].node == node) return listings->items[i].tokenizer;
+    return NULL;
+}
+
 static sl_code tokenize_prepare(sl_call *call) {
     sl_tokenizer *tokenizer;
-    SL_TRY(sl_tokenizer_load(call->attr[TOKENIZER].text, call->attr[LOWERCASE].integer, &tokenizer,
-                             call->st));
+    SL_TRY(sl_tokenizer_load(call->attr[SL_TOKENIZE_FILE].text,
+                             call->attr[SL_TOKENIZE_LOWERCASE].integer, &tokenizer, call->st));
     call->state = tokenizer;
     size_t specials = sl_tokenizer_specials(tokenizer, false);
-    if (call->in[PAIR]) specials = SL_MAX(specials, sl_tokenizer_specials(tokenizer, true));
-    int64_t max_tokens = call->attr[MAX_TOKENS].integer;
+    if (call->in[SL_TOKENIZE_PAIR])
+        specials = SL_MAX(specials, sl_tokenizer_specials(tokenizer, true));
+    int64_t max_tokens = call->attr[SL_TOKENIZE_MAX_TOKENS].integer;
     if (max_tokens <= (int64_t)specials)
         return sl_fail(call->st, SL_INVALID_INPUT,
                        "max_tokens is %" PRId64
                        ", which leaves no room for text beside the %zu special tokens",
                        max_tokens, specials);
-    return SL_OK;
+    return !call->locals || list_tokenizer(call) ? SL_OK : sl_no_memory(call->st);
 }
 
 static void tokenize_destroy(void *tokenizer) { sl_tokenizer_destroy(tokenizer); }
 
 static sl_code encode_rows(sl_call *call, workspace *work) {
     const sl_tokenizer *tokenizer = call->state;
-    const sl_string *texts = call->in[TEXT]->data;
-    const sl_string *pairs = call->in[PAIR] ? call->in[PAIR]->data : NULL;
-    size_t rows = (size_t)call->in[TEXT]->shape[0];
+    const sl_string *texts = call->in[SL_TOKENIZE_TEXT]->data;
+    const sl_string *pairs = call->in[SL_TOKENIZE_PAIR] ? call->in[SL_TOKENIZE_PAIR]->data : NULL;
+    const uint8_t *flags = call->in[SL_TOKENIZE_FLAGS] ? call->in[SL_TOKENIZE_FLAGS]->data : NULL;
+    size_t rows = (size_t)call->in[SL_TOKENIZE_TEXT]->shape[0];
     if (!sl_array_reserve(&work->row_offsets, rows + 1)) return sl_no_memory(call->st);
     int64_t *offsets = work->row_offsets.items, longest = 0;
     work->encoder.tokens.count = work->encoder.truncated = 0;
     offsets[0] = 0;
     for (size_t row = 0; row < rows; row++) {
-        SL_TRY(sl_encode(&work->encoder, tokenizer, texts[row], pairs ? &pairs[row] : NULL,
-                         (size_t)call->attr[MAX_TOKENS].integer, call->st));
+        unsigned bits = flags ? flags[row] : 0;
+        SL_TRY(sl_encode(&work->encoder, tokenizer, texts[row],
+                         pairs && !(bits & SL_TOKENIZE_NO_PAIR) ? &pairs[row] : NULL,
+                         (size_t)call->attr[SL_TOKENIZE_MAX_TOKENS].integer,
+                         bits & SL_TOKENIZE_KEEP_END, call->st));
         offsets[row + 1] = (int64_t)work->encoder.tokens.count;
         longest = SL_MAX(longest, offsets[row + 1] - offsets[row]);
     }
@@ -142,8 +176,9 @@ static sl_code tokenize_run(sl_call *call) {
 }
 
 static const sl_port inputs[] = {
-    [TEXT] = {"text", SL_TYPE(SL_STRING)},
-    [PAIR] = {"pair", SL_TYPE(SL_STRING), SL_PORT_OPTIONAL},
+    [SL_TOKENIZE_TEXT] = {"text", SL_TYPE(SL_STRING)},
+    [SL_TOKENIZE_PAIR] = {"pair", SL_TYPE(SL_STRING), SL_PORT_OPTIONAL},
+    [SL_TOKENIZE_FLAGS] = {"flags", SL_TYPE(SL_U8), SL_PORT_OPTIONAL},
     {0},
 };
 
@@ -156,13 +191,13 @@ static const sl_port outputs[] = {
 };
 
 static const sl_attribute attributes[] = {
-    [TOKENIZER] = {"tokenizer", SL_ATTR_PATH, "A tokenizer.json file.", .required = true},
-    [MAX_TOKENS] = {"max_tokens",
-                    SL_ATTR_INTEGER,
-                    "Longer texts are cut to this many tokens, special ones included.",
-                    {.integer = 512}},
-    [LOWERCASE] = {"lowercase", SL_ATTR_BOOL,
-                   "Put the text in lower case before the file's own steps."},
+    [SL_TOKENIZE_FILE] = {"tokenizer", SL_ATTR_PATH, "A tokenizer.json file.", .required = true},
+    [SL_TOKENIZE_MAX_TOKENS] = {"max_tokens",
+                                SL_ATTR_INTEGER,
+                                "Longer texts are cut to this many tokens, special ones included.",
+                                {.integer = 512}},
+    [SL_TOKENIZE_LOWERCASE] = {"lowercase", SL_ATTR_BOOL,
+                               "Put the text in lower case before the file's own steps."},
     {0},
 };
 

@@ -1,6 +1,7 @@
 /* A tokenizer.json, giving the ids that Hugging Face's `tokenizers` package gives. */
 #pragma once
 
+#include "engine/graph.h"
 #include "nodes/text/scan.h"
 #include "nodes/text/template.h"
 
@@ -17,6 +18,9 @@ sl_code sl_tokenizer_load(const char *path, bool lowercase, sl_tokenizer **out_t
                           sl_status *st);
 void sl_tokenizer_destroy(sl_tokenizer *tokenizer);
 
+/* That of a tokenize node in a plan's graph, for as long as the plan lives; else NULL. */
+const sl_tokenizer *sl_tokenizer_of(const sl_graph *graph, const sl_node *node);
+
 /* How many special tokens surround one text, or a pair. */
 size_t sl_tokenizer_specials(const sl_tokenizer *tokenizer, bool pair);
 
@@ -28,7 +32,8 @@ typedef struct {
 } sl_encoder;
 
 /* Appends at most max_tokens tokens, which must leave room for the special ones, for a text or,
- * unless `pair` is NULL, for two. A pair loses tokens from the end of its longer text first. */
+ * unless `pair` is NULL, for two. Texts lose their ends, or with `keep_ends` their starts; a pair
+ * loses tokens from its longer text first. */
 sl_code sl_encode(sl_encoder *encoder, const sl_tokenizer *tokenizer, sl_string text,
-                  const sl_string *pair, size_t max_tokens, sl_status *st);
+                  const sl_string *pair, size_t max_tokens, bool keep_ends, sl_status *st);
 void sl_encoder_deinit(sl_encoder *encoder);

@@ -47,7 +47,7 @@ static sl_string string(const char *text) { return (sl_string){text, strlen(text
 
 static void encode(sl_string text, const sl_string *pair, size_t max_tokens) {
     encoder.tokens.count = encoder.truncated = 0;
-    assert_ok(sl_encode(&encoder, tokenizer, text, pair, max_tokens, &st));
+    assert_ok(sl_encode(&encoder, tokenizer, text, pair, max_tokens, false, &st));
 }
 
 /* The tokens between [CLS] and [SEP], each as "id:start-end" with `shift` taken off its place. */
