@@ -27,13 +27,16 @@ struct sl_request {
     sl_plan *plan;
     sl_tensor *inputs;  /* as plan->graph->inputs: dense, each with a buffer; absent until set */
     sl_tensor *outputs; /* as plan->graph->outputs: dense; absent where not wanted */
-    bool *wanted;       /* as the outputs; all true at first */
+    bool *wanted;       /* as the outputs; true at first, unless hidden */
     int64_t timeout_ns; /* from submission; 0 for none */
     sl_client *client;  /* or NULL: all such requests count as one client's */
     /* The key of its stream, read during submit and by the service's observer. Without one it is a
      * whole stream by itself. */
     sl_string stream;
     bool ends; /* it is its stream's last message */
+    /* For a protocol that marks a stream's first message, one of these is set. The first ends any
+     * stream of that key; the second fails where state is kept and no such stream is open. */
+    bool begins, continues;
     /* A request submitted with a failure here is counted, and answered with that failure. */
     sl_status refusal;
 

@@ -152,7 +152,7 @@ static sl_code tell_of_reset(sl_stream_table *table, sl_stream *stream, sl_statu
 sl_code sl_stream_check_plan(sl_stream_table *table, const sl_lane *lane, const sl_request *request,
                              sl_status *st) {
     sl_stream *stream = find(table, lane, request->client, request->stream);
-    if (!stream || stream->lane == lane) return SL_OK;
+    if (!stream || stream->lane == lane || request->begins) return SL_OK;
     bool plain_notice = !stream->lane && !stream->outdated && lane->plan->ordered_stages > 0;
     return plain_notice ? SL_OK : tell_of_reset(table, stream, st);
 }
@@ -170,6 +170,14 @@ sl_code sl_stream_join(sl_stream_table *table, sl_lane *lane, sl_flight *flight,
     if (request->stream.size) spell_key(lane, request->client, request->stream, &key);
     request->ends |= key.size == 0;
     sl_stream *stream = key.size ? sl_map_get(&table->by_key, key.bytes, key.size) : NULL;
+    if (stream && request->begins) {
+        end(table, stream);
+        stream = NULL;
+    }
+    if (!stream && request->continues && lane->plan->memory_count > 0)
+        return sl_fail(st, SL_INVALID_INPUT,
+                       "no stream '%.*s' is open, and this message is not marked as its start",
+                       (int)SL_MIN(request->stream.size, 80), request->stream.data);
     if (stream && (stream->lost || stream->lane != lane)) return tell_of_reset(table, stream, st);
     if (!stream && !request->ends)
         SL_TRY(open_named(table, lane, request->client, &key, &stream, st));
