@@ -74,19 +74,35 @@ static void settle_heap(void) {
 #endif
 }
 
-int sl_cli_start(const sl_invocation *call, struct uv_loop_s *loop, sl_scheduler **out_scheduler) {
-    sl_status st;
-    sl_plan **plans = sl_calloc(call->operands.count, sizeof(sl_plan *));
-    if (!plans) return sl_cli_fail(&(sl_status){SL_NO_MEMORY, "out of memory"});
-    sl_problems problems = {0};
-    sl_cli_plan_all(call, plans, &problems);
-    int exit_status = sl_cli_report(&problems);
-    if (exit_status == SL_EXIT_DONE &&
-        sl_scheduler_create(loop, &call->scheduler, plans, call->operands.count, out_scheduler,
-                            &st) != SL_OK)
-        exit_status = sl_cli_fail(&st);
+static void release_plans(const sl_invocation *call, sl_plan **plans) {
     for (size_t i = 0; i < call->operands.count; i++) sl_plan_release(plans[i]);
     sl_free(plans);
-    settle_heap();
+}
+
+int sl_cli_load(const sl_invocation *call, sl_plan ***out_plans) {
+    *out_plans = sl_calloc(call->operands.count, sizeof(sl_plan *));
+    if (!*out_plans) return sl_cli_fail(&(sl_status){SL_NO_MEMORY, "out of memory"});
+    sl_problems problems = {0};
+    sl_cli_plan_all(call, *out_plans, &problems);
+    int exit_status = sl_cli_report(&problems);
+    if (exit_status == SL_EXIT_DONE) return exit_status;
+    release_plans(call, *out_plans);
+    *out_plans = NULL;
     return exit_status;
+}
+
+int sl_cli_schedule(const sl_invocation *call, sl_plan **plans, struct uv_loop_s *loop,
+                    sl_scheduler **out_scheduler) {
+    sl_status st;
+    sl_code code = sl_scheduler_create(loop, &call->scheduler, plans, call->operands.count,
+                                       out_scheduler, &st);
+    release_plans(call, plans);
+    settle_heap();
+    return code == SL_OK ? SL_EXIT_DONE : sl_cli_fail(&st);
+}
+
+int sl_cli_start(const sl_invocation *call, struct uv_loop_s *loop, sl_scheduler **out_scheduler) {
+    sl_plan **plans;
+    int exit_status = sl_cli_load(call, &plans);
+    return plans ? sl_cli_schedule(call, plans, loop, out_scheduler) : exit_status;
 }

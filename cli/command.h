@@ -60,5 +60,9 @@ int sl_cli_cores(const sl_invocation *call);
 /* Plans every operand, on any thread. The caller releases the plans, of which some are NULL if
  * there are problems. */
 void sl_cli_plan_all(const sl_invocation *call, sl_plan *plans[], sl_problems *problems);
-/* Plans every operand and starts a scheduler for them on `loop`; returns the exit status. */
+/* These return the exit status. The first plans every operand, and the second takes those plans and
+ * starts a scheduler for them on `loop`. The third does both. */
+int sl_cli_load(const sl_invocation *call, sl_plan ***out_plans);
+int sl_cli_schedule(const sl_invocation *call, sl_plan **plans, struct uv_loop_s *loop,
+                    sl_scheduler **out_scheduler);
 int sl_cli_start(const sl_invocation *call, struct uv_loop_s *loop, sl_scheduler **out_scheduler);

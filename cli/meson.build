@@ -14,4 +14,6 @@ cli_sources = files(
   'schema_tables.c',
   'schema_values.c',
   'serve.c',
+  'serve_flags.c',
+  'serve_http.c',
 )

@@ -7,11 +7,11 @@
 
 #include "cli/command.h"
 #include "cli/reload.h"
+#include "cli/serve_http.h"
 #include "engine/alloc.h"
 #include "engine/log.h"
 #include "io/endpoints/check.h"
 #include "io/endpoints/endpoints.h"
-#include "io/rpc/server.h"
 
 /* Requests that the drain timeout cuts off get an error, which needs this long to leave. */
 static const int64_t last_flush_ns = 250000000;
@@ -20,49 +20,15 @@ enum { OTHER_DESCRIPTORS = 32 };
 static const int watched_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 typedef struct {
-    const char *listen, *http, *token_file;
-    int64_t drain_ns;
-    sl_rpc_limits limits;
-} serve_settings;
-
-#define AT(field) offsetof(serve_settings, field)
-static const sl_flag flags[] = {
-    {"listen", SL_FLAG_TEXT, AT(listen), "ADDR", "127.0.0.1:7400",
-     "Where to serve the socket protocol: HOST:PORT, unix:PATH or off"},
-    {"http", SL_FLAG_TEXT, AT(http), "ADDR", "off", "Only off: this version serves no HTTP"},
-    {"token-file", SL_FLAG_TEXT, AT(token_file), "FILE", NULL,
-     "Holds the token that clients must show; by default it is SLUICE_TOKEN, if that is set"},
-    {"drain-timeout", SL_FLAG_DURATION, AT(drain_ns), "TIME", "30s",
-     "How long open requests get after SIGINT or SIGTERM, and streams after a reload"},
-    {"stall-timeout", SL_FLAG_DURATION, AT(limits.stall_ns), "TIME", "30s",
-     "How long a client may stop inside a message or leave replies unread"},
-    {"max-message-size", SL_FLAG_SIZE, AT(limits.message.max_bytes), "SIZE", "64MiB",
-     "Bytes in one message"},
-    {"max-values", SL_FLAG_COUNT, AT(limits.message.max_values), "N", "1048576",
-     "Plain values in one message; a tensor's bytes are one"},
-    {"max-nesting", SL_FLAG_COUNT, AT(limits.message.max_nesting), "N", "32",
-     "Depth of lists and maps in one message"},
-    {"max-axes", SL_FLAG_COUNT, AT(limits.message.max_axes), "N", "8", "Axes of one input"},
-    {"max-connections", SL_FLAG_COUNT, AT(limits.max_connections), "N", "4096",
-     "Connections open at once"},
-    {"connection-requests", SL_FLAG_COUNT, AT(limits.share_requests), "N", "1024",
-     "Open requests at which a connection stops being read"},
-    {"connection-memory", SL_FLAG_SIZE, AT(limits.share_bytes), "SIZE", "32MiB",
-     "The same for its bytes of open requests and unsent replies"},
-    {"subscriber-memory", SL_FLAG_SIZE, AT(limits.subscriber_bytes), "SIZE", "8MiB",
-     "How far a subscriber may fall behind before it loses its oldest results"},
-    {0},
-};
-
-typedef struct {
-    const serve_settings *settings;
+    const sl_serve_settings *settings;
     uv_loop_t loop;
     sl_scheduler *scheduler;
     sl_reloader reloader;
     sl_budget budget;
     sl_stats stats;
     sl_token_guard guard;
-    sl_rpc_server *server;
+    sl_rpc_server *server; /* these two are NULL once closed */
+    sl_http_server *http;
     sl_endpoints *endpoints; /* NULL if no pipeline has sources */
     bool ends_with_sources;
     bool reading, answering; /* what a drain still waits for */
@@ -70,21 +36,6 @@ typedef struct {
     enum { SERVING, DRAINING, CLOSING, CLOSED } phase;
     int64_t signalled_ns, allowed_ns; /* when the drain began, and how long it may take */
 } serving;
-
-static int check_settings(const serve_settings *settings) {
-    const sl_rpc_limits *limits = &settings->limits;
-    if (strcmp(settings->http, "off") != 0)
-        return sl_cli_wrong("--http %s: this version serves no HTTP, so expected 'off'",
-                            settings->http);
-    if (limits->message.max_nesting > SL_MAX_NESTING)
-        return sl_cli_wrong("--max-nesting: expected at most %d", SL_MAX_NESTING);
-    if (limits->message.max_axes > SL_MAX_RANK)
-        return sl_cli_wrong("--max-axes: expected at most %d", SL_MAX_RANK);
-    if (limits->message.max_bytes <= 0) return sl_cli_wrong("--max-message-size: expected above 0");
-    if (limits->share_bytes <= 0) return sl_cli_wrong("--connection-memory: expected above 0");
-    if (limits->stall_ns <= 0) return sl_cli_wrong("--stall-timeout: expected above 0");
-    return SL_EXIT_DONE;
-}
 
 static void raise_descriptor_limit(int64_t connections) {
     struct rlimit limit;
@@ -97,18 +48,30 @@ static void raise_descriptor_limit(int64_t connections) {
                (uintmax_t)limit.rlim_cur, connections);
 }
 
-static void on_closed(void *context, size_t cut_off) {
-    serving *s = context;
+static void note_closed(serving *s, size_t cut_off) {
     if (cut_off > 0)
         sl_log(SL_LOG_WARNING, "closed %zu connection(s) that had replies left to read", cut_off);
+    if (s->server || s->http) return;
     s->phase = CLOSED;
     uv_stop(&s->loop);
+}
+
+static void on_socket_closed(void *context, size_t cut_off) {
+    ((serving *)context)->server = NULL;
+    note_closed(context, cut_off);
+}
+
+static void on_http_closed(void *context, size_t cut_off) {
+    ((serving *)context)->http = NULL;
+    note_closed(context, cut_off);
 }
 
 static void close_server(serving *s) {
     int64_t left_ns = s->allowed_ns - (sl_now_ns() - s->signalled_ns);
     s->phase = CLOSING;
-    sl_rpc_server_close(s->server, SL_MAX(left_ns, last_flush_ns), on_closed, s);
+    left_ns = SL_MAX(left_ns, last_flush_ns);
+    if (s->server) sl_rpc_server_close(s->server, left_ns, on_socket_closed, s);
+    if (s->http) sl_http_server_close(s->http, left_ns, on_http_closed, s);
 }
 
 static void close_if_drained(serving *s) {
@@ -133,6 +96,7 @@ static void drain(serving *s) {
     if (first) {
         s->phase = DRAINING;
         sl_rpc_server_stop_listening(s->server);
+        if (s->http) sl_http_server_drain(s->http);
     }
     if (s->phase == CLOSING) close_server(s);
     if (s->phase != DRAINING) return;
@@ -208,16 +172,17 @@ static void ignore_signals(serving *s) {
 
 static sl_code listen_on(serving *s, sl_address *address, sl_status *st) {
     if (!address) {
-        if (!s->reading) sl_log(SL_LOG_WARNING, "--listen is off, so no request can arrive");
+        if (s->http) sl_log(SL_LOG_INFO, "ready");
+        if (!s->http && !s->reading)
+            sl_log(SL_LOG_WARNING, "--listen is off, and so is HTTP: no request can arrive");
         return SL_OK;
     }
-    raise_descriptor_limit(s->settings->limits.max_connections);
     SL_TRY(sl_rpc_server_listen(s->server, address, st));
     sl_text text = sl_address_text(address);
     if (!sl_address_is_private(address))
-        sl_log(SL_LOG_WARNING,
-               "%s reaches beyond loopback, and the protocol has no authentication or encryption",
-               text.text);
+        sl_log(SL_LOG_WARNING, "%s reaches beyond loopback %s", text.text,
+               s->guard.set ? "without encryption, so the token travels as plain text"
+                            : "without a token or encryption; set SLUICE_TOKEN or --token-file");
     sl_log(SL_LOG_INFO, "listening on %s", text.text);
     return SL_OK;
 }
@@ -241,6 +206,7 @@ static sl_code run_server(serving *s, sl_address *address, sl_status *st) {
         sl_rpc_server_create(service, &s->budget, &s->stats, &s->guard, &s->settings->limits);
     sl_code code = s->server ? sl_reloader_open(&s->reloader, st) : sl_no_memory(st);
     if (code == SL_OK) code = watch_signals(s, st);
+    if (code == SL_OK && s->http) sl_http_server_attach(s->http, &s->stats, &s->budget);
     if (code == SL_OK) code = listen_on(s, address, st);
     if (code == SL_OK && s->reading) code = start_endpoints(s, st);
     if (s->server) {
@@ -253,9 +219,26 @@ static sl_code run_server(serving *s, sl_address *address, sl_status *st) {
     return code;
 }
 
-static int serve(const sl_invocation *call) {
-    serving s = {.settings = call->settings};
-    int status = check_settings(s.settings);
+static int start(serving *s, sl_invocation *call, bool listens) {
+    sl_status st;
+    const sl_serve_settings *settings = s->settings;
+    if (sl_serve_open_http(settings, &s->guard, &s->loop, &s->http, &st) != SL_OK)
+        return sl_cli_fail(&st);
+    int transports = listens + (s->http != NULL);
+    if (transports > 0)
+        raise_descriptor_limit(sl_dim_mul(NULL, settings->limits.max_connections, transports));
+    if (s->http) call->target.amend = sl_http_amend_graph;
+    int status = s->http ? sl_serve_start_answering(call, &s->loop, &s->scheduler)
+                         : sl_cli_start(call, &s->loop, &s->scheduler);
+    s->reloader = (sl_reloader){call, s->scheduler, settings->drain_ns};
+    if (status != SL_EXIT_DONE) return status;
+    return survey_endpoints(s, call->operands.count, listens || (s->http && settings->http));
+}
+
+static int serve(const sl_invocation *given) {
+    sl_invocation call = *given;
+    serving s = {.settings = call.settings};
+    int status = sl_serve_check_settings(s.settings);
     if (status != SL_EXIT_DONE) return status;
     sl_status st;
     sl_address address;
@@ -271,11 +254,13 @@ static int serve(const sl_invocation *call) {
         sl_status_set(&st, SL_IO, "cannot start the event loop: %s", uv_strerror(error));
         return sl_cli_fail(&st);
     }
-    status = sl_cli_start(call, &s.loop, &s.scheduler);
-    s.reloader = (sl_reloader){call, s.scheduler, s.settings->drain_ns};
-    if (status == SL_EXIT_DONE) status = survey_endpoints(&s, call->operands.count, listens);
+    status = start(&s, &call, listens);
     if (status == SL_EXIT_DONE && run_server(&s, listens ? &address : NULL, &st) != SL_OK)
         status = sl_cli_fail(&st);
+    if (s.http) { /* it never became ready */
+        close_server(&s);
+        uv_run(&s.loop, UV_RUN_DEFAULT);
+    }
     if (s.endpoints && sl_endpoints_failed(s.endpoints)) status = SL_EXIT_FAILED;
     sl_endpoints_destroy(s.endpoints);
     bool still_loading = !sl_reloader_close(&s.reloader);
@@ -289,11 +274,11 @@ static int serve(const sl_invocation *call) {
 const sl_command sl_command_serve = {
     .name = "serve",
     .usage = "TARGET...",
-    .summary = "Serve pipelines over a socket until SIGINT or SIGTERM; SIGHUP reloads",
+    .summary = "Serve pipelines over a socket and HTTP until SIGINT or SIGTERM; SIGHUP reloads",
     .min_operands = 1,
     .max_operands = SIZE_MAX,
-    .flags = flags,
-    .settings_size = sizeof(serve_settings),
+    .flags = sl_serve_flags,
+    .settings_size = sizeof(sl_serve_settings),
     .loads = true,
     .computes = true,
     .reloads = true,

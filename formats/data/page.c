@@ -94,6 +94,10 @@ void sl_page_json_text(sl_page *page, const char *text) {
     sl_page_json_string(page, (sl_string){text, strlen(text)});
 }
 
+void sl_page_json_float(sl_page *page, float number) {
+    sl_page_json_element(page, &(sl_tensor){.dtype = SL_F32, .data = &number}, 0);
+}
+
 void sl_page_json_element(sl_page *page, const sl_tensor *tensor, int64_t index) {
     if (tensor->dtype == SL_STRING) {
         sl_page_json_string(page, ((const sl_string *)tensor->data)[index]);

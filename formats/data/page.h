@@ -22,6 +22,7 @@ void sl_page_utf8(sl_page *page, sl_string text);
 /* The rest write JSON. A string is mended as by sl_page_utf8. */
 void sl_page_json_string(sl_page *page, sl_string text);
 void sl_page_json_text(sl_page *page, const char *text);
+void sl_page_json_float(sl_page *page, float number); /* null unless it is finite */
 /* One element: null for a number that is not finite, and base64 for bytes. */
 void sl_page_json_element(sl_page *page, const sl_tensor *tensor, int64_t index);
 /* The axes from `axis` on, as nested lists, from the element `start`. */

@@ -143,8 +143,8 @@ static sl_code decode_plain(const msgpack_object *value, const sl_tensor *declar
     return fill(out_tensor, value, shape, depth, st);
 }
 
-static sl_code decode_shape(const msgpack_object *list, sl_dtype dtype,
-                            const sl_message_limits *limits, sl_tensor *out_tensor, sl_status *st) {
+sl_code sl_decode_shape(const msgpack_object *list, sl_dtype dtype, const sl_message_limits *limits,
+                        sl_tensor *out_tensor, sl_status *st) {
     if (list->type != MSGPACK_OBJECT_ARRAY) return sl_object_refuse(st, "a list of sizes", list);
     if (list->via.array.size > limits->max_axes) return refuse_axes(limits, st);
     sl_dim shape[SL_MAX_RANK];
@@ -170,7 +170,7 @@ static sl_code refuse_data(const sl_tensor *tensor, const char *form, int64_t si
                    sl_object_text(data).text);
 }
 
-static sl_code decode_data(const msgpack_object *data, sl_tensor *tensor, sl_status *st) {
+sl_code sl_decode_data(const msgpack_object *data, sl_tensor *tensor, sl_status *st) {
     if (sl_dtype_in(tensor->dtype, SL_TEXTS)) {
         sl_dim count = sl_tensor_count(tensor);
         if (data->type != MSGPACK_OBJECT_ARRAY || data->via.array.size != count)
@@ -204,9 +204,9 @@ static sl_code decode_tensor(const msgpack_object *map, const sl_message_limits 
     sl_dtype dtype = sl_object_dtype(fields[DTYPE]);
     if (dtype == SL_NONE)
         return sl_object_refuse(st, "a dtype such as float32, int64 or string", fields[DTYPE]);
-    if (decode_shape(fields[SHAPE], dtype, limits, out_tensor, st) != SL_OK)
+    if (sl_decode_shape(fields[SHAPE], dtype, limits, out_tensor, st) != SL_OK)
         return sl_context(st, "shape");
-    return decode_data(fields[DATA], out_tensor, st) == SL_OK ? SL_OK : sl_context(st, "data");
+    return sl_decode_data(fields[DATA], out_tensor, st) == SL_OK ? SL_OK : sl_context(st, "data");
 }
 
 sl_code sl_decode_value(const msgpack_object *value, const sl_tensor *declared,

@@ -1,0 +1,27 @@
+libraries += [dependency('libmicrohttpd'), dependency('zlib')]
+
+sources += files(
+  'body.c',
+  'dialects.c',
+  'exchange.c',
+  'fields.c',
+  'guard.c',
+  'linger.c',
+  'oip/infer.c',
+  'oip/models.c',
+  'oip/tensor.c',
+  'routes.c',
+  'server.c',
+  'status.c',
+  'steps.c',
+  'text/by_kind.c',
+  'text/embed.c',
+  'text/info.c',
+  'text/model.c',
+  'text/openai.c',
+  'text/predict.c',
+  'text/rerank.c',
+  'text/texts.c',
+  'text/tokenize.c',
+  'text/vectors.c',
+)
