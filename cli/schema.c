@@ -104,11 +104,12 @@ static json_t *at_least_one(json_t *value) {
 }
 
 static json_t *sections(void) {
+    json_t *plugins = sl_schema_either(sl_schema_list(text()), json_pack("{s:s}", "type", "null"));
     return SL_SCHEMA_RECORD(
         {"version", sl_schema_enum(json_pack("[is]", 1, "1")), "The version of this format."},
         {"name", text(), "The name that clients use; by default the file's stem."},
         {"parameters", sl_schema_map(parameter()), "Values for ${NAME} in the rest of the file."},
-        {"plugins", sl_schema_list(text()), "Libraries that hold further operators."},
+        {"plugins", plugins, "Libraries that hold further operators."},
         {"inputs", at_least_one(input()), "What a request carries.", true},
         {"constants", sl_schema_map(sl_schema_ref("constant")), "Tensors that are loaded once."},
         {"state", sl_schema_map(state()), "Values that a stream carries from row to row."},
