@@ -15,7 +15,7 @@ _sluice_offer() {
 # starts as "a, b or c" lists them.
 _sluice_value() {
     local row='^  (--[^ ]+) ([^ ]+)  +(.*)' line
-    local choices='^([a-z0-9_]+(, [a-z0-9_]+)* or [a-z0-9_]+)($|[:;,]| \()'
+    local choices='^([a-z0-9_]+(, [a-z0-9_]+)*,? or [a-z0-9_]+)($|[:;,]| \(| for )'
     while IFS= read -r line; do
         [[ $line =~ $row && ${BASH_REMATCH[1]} == "$2" ]] || continue
         if [[ ${BASH_REMATCH[2]} == *@(FILE|PATH|FOLDER|DIR)* ]]; then

@@ -55,6 +55,7 @@ def typing(tmp_path):
         (f"sluice run --precision b{TAB}", ["run", "--precision", "bf16"]),
         (f"sluice run --precision=i{TAB}", ["run", "--precision=int8"]),
         (f"sluice run --pooling {ALL}", ["run", "--pooling", "cls", "mean"]),
+        (f"sluice run --log-format {ALL}", ["run", "--log-format", "json", "text"]),
         (f"sluice run --cores m{TAB}", ["run", "--cores", "m"]),
         (f"sluice run --cores=1 m{TAB}", ["run", "--cores=1", "my model.onnx"]),
         (f"sluice run --no-fuse m{TAB}", ["run", "--no-fuse", "my model.onnx"]),
