@@ -17,6 +17,7 @@ custom_target('samples', output: 'samples', install: true, install_dir: data_dir
 
 install_data(top / 'README.md', top / 'LICENSE', install_dir: doc_dir)
 install_subdir(top / 'docs', install_dir: doc_dir)
+install_subdir(top / 'examples', exclude_files: 'meson.build', install_dir: doc_dir)
 install_symlink('configs', pointing_to: '../../sluice/configs', install_dir: doc_dir)
 
 # These two are the program's own words. A sanitized one may not start outside `setarch -R`.
