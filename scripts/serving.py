@@ -96,9 +96,9 @@ def fetch(binary: Path, target: str) -> str:
 class Server:
     """`sluice serve` on a free loopback port and without a token, ready for requests."""
 
-    def __init__(self, binary: Path, *arguments: str) -> None:
+    def __init__(self, binary: Path, *arguments: str, http: str = "off") -> None:
         self.process = subprocess.Popen(
-            [binary, "serve", *arguments, "--listen", "127.0.0.1:0", "--http", "off"],
+            [binary, "serve", *arguments, "--listen", "127.0.0.1:0", "--http", http],
             env={name: value for name, value in os.environ.items() if name != "SLUICE_TOKEN"},
             stdin=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
