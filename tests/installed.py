@@ -38,13 +38,25 @@ class Installed(NamedTuple):
         return shlex.split(succeed("pkg-config", *options, "sluice", env=env))
 
 
+def stand_in(build: Path, folder: Path) -> Path:
+    """The build with logs of its own: `ninja uninstall` reads the real install log."""
+    for name in "meson-logs", "meson-private":
+        (folder / name).mkdir()
+    for path in [*build.iterdir(), *(build / "meson-private").iterdir()]:
+        if not (link := folder / path.relative_to(build)).exists():
+            link.symlink_to(path)
+    return folder
+
+
 @functools.cache
 def install() -> Installed:
     """The whole build must be finished, as tests/run leaves it. Do not change the copy."""
     build = BINARY.parent
     destdir = Path(tempfile.mkdtemp(prefix="sluice-installed-"))
     atexit.register(shutil.rmtree, destdir, ignore_errors=True)
-    succeed("meson", "install", "--no-rebuild", "-C", build, "--destdir", destdir)
+    with tempfile.TemporaryDirectory() as scratch:
+        place = stand_in(build, Path(scratch))
+        succeed("meson", "install", "--no-rebuild", "-C", place, "--destdir", destdir)
     listed = json.loads((build / "meson-info" / "intro-buildoptions.json").read_text())
     options = {option["name"]: option["value"] for option in listed}
 
