@@ -5,7 +5,8 @@
 
 #include "engine/alloc.h"
 
-enum { BLOCK_BYTES = 32 << 10 };
+/* A request's region stays small enough for the allocator's quickest path. */
+enum { FIRST_BLOCK_BYTES = 960, BLOCK_BYTES = 32 << 10 };
 
 typedef struct sl_region_block {
     struct sl_region_block *older;
@@ -17,7 +18,7 @@ void *sl_region_alloc(sl_region *region, size_t count, size_t size) {
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX) return NULL;
     bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     if (!region->newest || bytes > region->size - region->used) {
-        size_t room = SL_MAX(bytes, (size_t)BLOCK_BYTES);
+        size_t room = SL_MAX(bytes, (size_t)(region->newest ? BLOCK_BYTES : FIRST_BLOCK_BYTES));
         block *added = sl_alloc(sizeof(block) + room);
         if (!added) return NULL;
         added->older = region->newest;

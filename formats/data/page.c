@@ -79,7 +79,20 @@ static int add_dumped(const char *text, size_t bytes, void *page) {
     return 0;
 }
 
+static bool is_plain(sl_string text) {
+    for (size_t i = 0; i < text.size; i++)
+        if (text.data[i] < ' ' || text.data[i] > '~' || text.data[i] == '"' || text.data[i] == '\\')
+            return false;
+    return true;
+}
+
 void sl_page_json_string(sl_page *page, sl_string text) {
+    if (is_plain(text)) { /* as most names are, which spares four allocations */
+        sl_page_word(page, "\"");
+        sl_page_add(page, text.data, text.size);
+        sl_page_word(page, "\"");
+        return;
+    }
     sl_page mended = {0};
     sl_page_utf8(&mended, text);
     json_t *string =

@@ -31,9 +31,10 @@ struct sl_http_call {
     sl_client *streams; /* whose keys every connection shares */
 
     sl_string name; /* what stood for the pattern's star */
-    json_t *json;   /* an object, if the route reads a body; kept until the reply is written */
+    json_t *json;   /* an object, if the route reads a body */
     int64_t json_bytes;
-    sl_string binary; /* what follows it in the body; kept until `build` has returned */
+    sl_string binary; /* what follows it in the body */
+    bool keeps_json;  /* for `write`; otherwise both end when `build` has returned */
 
     sl_plan *plan;       /* set by `choose`, borrowed */
     int64_t reply_bound; /* likewise, where the reply can be large though nothing is run */

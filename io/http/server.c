@@ -10,8 +10,9 @@
 enum {
     TICK_MS = 100,
     /* A connection's memory holds the request's headers, the reply's, and the buffer for reading.
+     * All of it is zeroed after each request.
      */
-    BUFFER_BYTES = 24 << 10,
+    BUFFER_BYTES = 8 << 10,
     LONGEST_IDLE_S = 1 << 20,
 };
 

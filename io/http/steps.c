@@ -8,6 +8,7 @@ enum {
     LIGHT_BINARY_BYTES = 256 << 10,
     LIGHT_TREE_BYTES = 512 << 10,
     LIGHT_REPLY_BYTES = 64 << 10,
+    FIRST_REPLY_BYTES = 500,
     DIGITS_BYTES = 12, /* of a number in JSON, about */
     /* What may be read even with the total used up, so that a small request gets its answer. */
     ALLOWANCE_BYTES = 320 << 10,
@@ -86,6 +87,11 @@ static void build_request(sl_job *job) {
     if (call->request && !failed(exchange) && call->route->build(call) == SL_OK)
         sl_request_check(call->request, &call->failure);
     sl_bytes_clear(&exchange->body.bytes);
+    if (!call->request || call->keeps_json) return;
+    json_decref(call->json);
+    call->json = NULL;
+    exchange->body.tree_bytes = 0;
+    exchange->heavy = false;
 }
 
 static bool step_build(sl_exchange *exchange) {
@@ -153,6 +159,7 @@ static bool step_submit(sl_exchange *exchange) {
 static void write_reply(sl_job *job) {
     sl_exchange *exchange = SL_CONTAINER_OF(job, sl_exchange, job);
     sl_http_call *call = &exchange->call;
+    sl_page_room(&call->reply, FIRST_REPLY_BYTES);
     if (!failed(exchange) && call->route->write(call) == SL_OK && call->reply.failed)
         (void)sl_no_memory(&call->failure);
     if (failed(exchange)) sl_call_write_error(call);

@@ -52,6 +52,12 @@ static sl_code choose(sl_http_call *call) {
                             &call->plan, &call->failure);
 }
 
+static sl_code keep(sl_http_call *call, sl_string *text) {
+    if (!text->data) return SL_OK;
+    text->data = sl_region_copy(&call->region, text->data, text->size);
+    return text->data ? SL_OK : sl_no_memory(&call->failure);
+}
+
 static sl_code read_sequence(sl_http_call *call, const json_t *parameters) {
     sl_request *request = call->request;
     sl_string key;
@@ -59,6 +65,7 @@ static sl_code read_sequence(sl_http_call *call, const json_t *parameters) {
     SL_TRY(sl_field_flag(call, parameters, "sequence_start", &request->begins));
     SL_TRY(sl_field_flag(call, parameters, "sequence_end", &request->ends));
     if (key.size == 0) return SL_OK;
+    SL_TRY(keep(call, &key));
     request->stream = key;
     request->client = call->streams;
     request->continues = !request->begins;
@@ -138,6 +145,7 @@ static sl_code build(sl_http_call *call) {
     call->request->timeout_ns = SL_MIN(timeout_us, longest_timeout_us) * 1000;
     SL_TRY(sl_field_flag(call, parameters, "binary_data_output", &binary));
     SL_TRY(sl_field_string(call, call->json, "id", &((notes *)call->notes)->id));
+    SL_TRY(keep(call, &((notes *)call->notes)->id));
     SL_TRY(read_outputs(call, binary));
     return read_inputs(call);
 }

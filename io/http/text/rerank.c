@@ -65,6 +65,7 @@ static sl_code build(sl_http_call *call) {
     if (n->raw && n->logits == SL_ABSENT)
         return sl_call_fail(call, SL_UNSUPPORTED, "'raw_scores' needs an output 'logits'");
     n->texts.counts = n->cohere;
+    call->keeps_json = n->returns_texts;
     SL_TRY(sl_texts_fill(&n->texts, call, &model));
     sl_texts_want(call, n->logits);
     sl_texts_want(call, n->score);
