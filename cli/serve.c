@@ -224,6 +224,9 @@ static int start(serving *s, sl_invocation *call, bool listens) {
     const sl_serve_settings *settings = s->settings;
     if (sl_serve_open_http(settings, &s->guard, &s->loop, &s->http, &st) != SL_OK)
         return sl_cli_fail(&st);
+    /* An address that was asked for may have port 0, and a probe needs the real one while loading.
+     * Otherwise a target's problems come first. */
+    if (settings->http) sl_serve_announce_http(&st);
     int transports = listens + (s->http != NULL);
     if (transports > 0)
         raise_descriptor_limit(sl_dim_mul(NULL, settings->limits.max_connections, transports));
@@ -231,8 +234,10 @@ static int start(serving *s, sl_invocation *call, bool listens) {
     int status = s->http ? sl_serve_start_answering(call, &s->loop, &s->scheduler)
                          : sl_cli_start(call, &s->loop, &s->scheduler);
     s->reloader = (sl_reloader){call, s->scheduler, settings->drain_ns};
-    if (status != SL_EXIT_DONE) return status;
-    return survey_endpoints(s, call->operands.count, listens || (s->http && settings->http));
+    if (status == SL_EXIT_DONE)
+        status = survey_endpoints(s, call->operands.count, listens || (s->http && settings->http));
+    if (status == SL_EXIT_DONE && !settings->http) sl_serve_announce_http(&st);
+    return status;
 }
 
 static int serve(const sl_invocation *given) {

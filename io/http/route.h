@@ -38,6 +38,7 @@ struct sl_http_call {
 
     sl_plan *plan;       /* set by `choose`, borrowed */
     int64_t reply_bound; /* likewise, where the reply can be large though nothing is run */
+    bool laborious;      /* likewise, where a small body means much work for `build` */
     sl_request *request; /* for that plan, during `build` */
     sl_tensor *outputs;  /* as the plan's, during `write` */
     bool packs;          /* they will be written as bytes, not as digits */

@@ -73,7 +73,7 @@ static bool step_choose(sl_exchange *exchange) {
     const sl_body *body = &exchange->body;
     if (!failed(exchange) && call->route->choose) choose(call);
     if (call->plan) sl_plan_retain(call->plan);
-    exchange->heavy = body->tree_bytes > LIGHT_TREE_BYTES ||
+    exchange->heavy = call->laborious || body->tree_bytes > LIGHT_TREE_BYTES ||
                       call->binary.size > LIGHT_BINARY_BYTES ||
                       call->json_bytes > LIGHT_JSON_BYTES || call->reply_bound > LIGHT_REPLY_BYTES;
     exchange->step++;

@@ -7,6 +7,8 @@
 #include "io/http/fields.h"
 #include "io/http/text/texts.h"
 
+enum { QUICK_TEXT_BYTES = 32 << 10 };
+
 typedef struct {
     sl_texts texts;
     bool cohere, raw, returns_texts;
@@ -23,7 +25,12 @@ static bool is_cohere(const sl_http_call *call) {
     return sl_field_get(call->json, "documents") && !sl_field_get(call->json, "texts");
 }
 
+/* Counting tokens reads the query once for each text. */
 static sl_code choose(sl_http_call *call) {
+    size_t texts =
+        json_array_size(sl_field_get(call->json, is_cohere(call) ? "documents" : "texts"));
+    call->laborious =
+        texts * json_string_length(sl_field_get(call->json, "query")) > QUICK_TEXT_BYTES;
     return sl_text_choose(call, SL_RERANKER, is_cohere(call));
 }
 

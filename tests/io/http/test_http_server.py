@@ -274,9 +274,11 @@ def test_only_the_default_address_may_be_in_use(server, tmp_path):
         with contextlib.suppress(OSError):  # then another program holds it
             holder.bind(("127.0.0.1", 7401))
             holder.listen()
-        done = sluice("serve", tmp_path / "missing.yaml", "--listen", "off")
+        config.write_text(web.CONFIGS["double"] + "sources: {rows: {kind: file, path: x.npy}}")
+        np.save(tmp_path / "x.npy", np.ones((1, 2), np.float32))
+        done = sluice("serve", config, "--listen", "off")
     assert "warning: serving no HTTP: cannot listen on 127.0.0.1:7401" in done.stderr
-    assert done.returncode == 2 and "missing.yaml" in done.stderr
+    assert done.returncode == 0 and "1 answered" in done.stderr
 
 
 @pytest.mark.parametrize(

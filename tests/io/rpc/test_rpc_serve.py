@@ -67,7 +67,6 @@ def test_another_kind_of_file_is_left_alone(tmp_path: Path) -> None:
     ("flags", "expected"),
     [
         ("--listen 7400", "HOST:PORT"),
-        ("--listen off --http 127.0.0.1:0", "expected 'off'"),
         ("--listen off --max-nesting 33", "at most 32"),
         ("--listen off --max-axes 9", "at most 8"),
         ("--listen off --stall-timeout 0s", "above 0"),
