@@ -1,4 +1,4 @@
-"""Checks C files one by one, in parallel, with the flags of the configured build.
+"""Checks C files in parallel, with the flags of the configured build.
 
 format: clang-format's layout. tidy: clang-tidy. headers: each header compiles alone.
 """
@@ -71,6 +71,14 @@ def main() -> int:
     flags = read_flags()
     paths = [path.resolve() for path in options.files] or [ROOT / path for path in sources(ROOT)]
     paths = [path for path in paths if path.suffix in suffixes]
+
+    # Starting clang-format costs more than a file does, so they go one by one only to be counted.
+    if (
+        options.check == "format"
+        and run([*command(paths[0], flags), *map(str, paths[1:])]).returncode == 0
+    ):
+        print(f"format: 0 of {len(paths)} files failed")
+        return 0
 
     unbuilt = [path for path in paths if options.check == "tidy" and path not in flags]
     for path in unbuilt:
