@@ -62,9 +62,10 @@ static sl_code read_json_data(sl_http_call *call, const json_t *data, msgpack_zo
                             "'data' has the shape %s; expected %s, or a flat list of %" PRId64,
                             sl_shape_text(NULL, tensor).text, sl_shape_text(NULL, &stated).text,
                             count);
-    tensor->rank = stated.rank;
-    memcpy(tensor->shape, stated.shape, sizeof stated.shape);
-    sl_tensor_attach(tensor, tensor->data);
+    sl_tensor shaped = stated;
+    sl_tensor_attach(&shaped, tensor->data);
+    shaped.buffer = tensor->buffer;
+    *tensor = shaped;
     return SL_OK;
 }
 
