@@ -54,9 +54,11 @@ struct sl_node {
     sl_place place;
     /* The node's model is known to ignore padded positions, as a model folder's does. */
     bool ignores_padding;
-    sl_precision precision;       /* set by the planner */
-    SL_ARRAY(const char *) fused; /* the original nodes that it replaces */
-    const char *rule;             /* the rule that made it, or NULL */
+    sl_precision precision;         /* set by the planner */
+    const struct sl_device *device; /* likewise: an accelerator, or NULL for the CPU */
+    const char *declined;           /* likewise: why it is not on the one that was asked for */
+    SL_ARRAY(const char *) fused;   /* the original nodes that it replaces */
+    const char *rule;               /* the rule that made it, or NULL */
     sl_node *previous, *next;
 };
 

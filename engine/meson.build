@@ -2,6 +2,7 @@ sources += files(
   'alloc.c',
   'array.c',
   'buffer.c',
+  'device.c',
   'dim.c',
   'dim_text.c',
   'dtype.c',

@@ -36,7 +36,7 @@ typedef struct {
     bool drops; /* rows past the limit are left out, instead of waiting */
 } sl_pace;
 
-typedef struct {
+typedef struct sl_stage {
     const char *name;
     sl_span span;
     const sl_group *group; /* or NULL */

@@ -76,6 +76,8 @@ void sl_choose_batch_limits(sl_plan *plan) {
         if (!settings->max_rows) settings->max_rows = default_rows(plan->graph, stage);
         stage->guessed_ns = (least_row_ns + stage_row_ns(plan->graph, stage)) /
                             (double)plan->graph->spaces.items[stage->space].request_rows;
+        if (!settings->max_tokens && stage->device)
+            settings->max_tokens = stage->device->batch_tokens;
         if (!settings->max_tokens) settings->max_tokens = TOKENS;
         if (!settings->capacity) settings->capacity = PARTS;
         plan->part_rows = SL_MIN(plan->part_rows, part_rows(plan->graph, stage));

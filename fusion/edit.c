@@ -8,6 +8,7 @@ sl_node *sl_node_create_like(sl_graph *graph, const sl_node *like, const sl_op *
     sl_node *node = name ? sl_node_create(graph, op, name, inputs, input_count) : NULL;
     if (!node || !like) return node;
     node->group = like->group;
+    node->device = like->device;
     node->place = like->place;
     node->ignores_padding = like->ignores_padding;
     return node;

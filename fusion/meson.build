@@ -4,6 +4,7 @@ sources += files(
   'fuse.c',
   'match.c',
   'padding.c',
+  'partition.c',
   'planner.c',
   'precision.c',
   'scans.c',

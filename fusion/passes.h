@@ -8,8 +8,13 @@
 sl_code sl_fold_waiting(sl_graph *graph, bool fuses, sl_status *st);
 /* Replaces shape arithmetic by constants, or by a `sizes` node for each use. */
 sl_code sl_settle_shapes(sl_graph *graph, sl_status *st);
+/* Gives each node the accelerator that was asked for it, whether that can run it or not. */
+sl_code sl_assign_devices(sl_graph *graph, const sl_planner_settings *settings, sl_status *st);
 /* Applies the rules until none fits, and records the fusions and the near misses. */
 sl_code sl_fuse(sl_plan *plan, const sl_planner_settings *settings, sl_status *st);
+/* Takes back to the CPU what an accelerator cannot run or is not worth sending to it, and orders
+ * the nodes so that the rest falls into the fewest stages. */
+sl_code sl_partition(sl_graph *graph, sl_status *st);
 /* Puts a `pad_ragged` node wherever a ragged value meets a port that cannot take it. */
 sl_code sl_insert_padding(sl_graph *graph, sl_status *st);
 /* Sets the precision of each product with constant weights. Warns, once in a process, of one that

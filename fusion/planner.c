@@ -3,13 +3,11 @@
 
 static sl_code build_stage(sl_plan *plan, sl_stage *stage, const sl_planner_settings *settings,
                            sl_status *st) {
-    SL_TRY(settings->find_device(settings->context, stage->group, &stage->device, st));
-    SL_EACH (node, stage->span.nodes) {
-        if (!stage->device->supports(*node))
-            return sl_fail(st, SL_UNSUPPORTED, "device %s cannot run node '%s'",
-                           stage->device->name, (*node)->name);
+    if (!stage->device) {
+        SL_TRY(settings->find_device(settings->context, stage->group, &stage->device, st));
+        if (stage->device->bridges) stage->device = stage->device->host;
     }
-    return stage->device->build(plan->graph, &stage->span, &stage->built, st);
+    return stage->device->build(stage->device, plan->graph, stage, &stage->built, st);
 }
 
 static sl_code run_passes(sl_plan *plan, const sl_planner_settings *settings, sl_status *st) {
@@ -17,8 +15,10 @@ static sl_code run_passes(sl_plan *plan, const sl_planner_settings *settings, sl
     sl_graph_prune(plan->graph);
     SL_TRY(sl_fold_waiting(plan->graph, fuses, st));
     SL_TRY(sl_settle_shapes(plan->graph, st));
+    SL_TRY(sl_assign_devices(plan->graph, settings, st));
     if (fuses) SL_TRY(sl_fuse(plan, settings, st));
     SL_TRY(sl_fold_waiting(plan->graph, false, st));
+    SL_TRY(sl_partition(plan->graph, st));
     SL_TRY(sl_insert_padding(plan->graph, st));
     sl_choose_precision(plan->graph, settings);
     sl_trace_rows(plan->graph);

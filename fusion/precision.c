@@ -19,7 +19,7 @@ static sl_precision usable(sl_precision wanted) {
 }
 
 static sl_precision asked_of(const sl_node *node, const sl_planner_settings *settings) {
-    if (settings->all_f32) return SL_PRECISION_F32;
+    if (settings->all_f32 || node->device) return SL_PRECISION_F32;
     return usable(node->group && node->group->sets_precision ? node->group->precision
                                                              : settings->precision);
 }

@@ -53,7 +53,7 @@ static bool append_glue(cutter *c, int stage, const sl_node *reader) {
 
 static bool are_alike(const sl_stage *a, const sl_stage *b) {
     return a->kind == b->kind && a->group == b->group && a->light == b->light &&
-           a->space == b->space;
+           a->space == b->space && a->device == b->device;
 }
 
 /* Into the earliest stage of its kind that has its operands, together with its glue. */
@@ -62,6 +62,7 @@ static bool place_node(cutter *c, sl_node *node, bool alone) {
     bool by_part = node->op->rows_per_row != NULL;
     sl_stage wanted = {.name = alone || by_part ? node->name : NULL,
                        .group = node->group,
+                       .device = node->device,
                        .light = by_part || tokenizes(node),
                        .kind = by_part ? SL_STAGE_BY_PART : SL_STAGE_BATCHED,
                        .space = (by_part ? node->in[0] : node->out[0])->row_space};

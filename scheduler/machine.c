@@ -134,7 +134,8 @@ sl_code sl_machine_place(const sl_machine *machine, const sl_stage *stage,
         return sl_context(st, "group '%s'", group->name);
     int named = sl_cores_count(&group->cores);
     int cores = named ? SL_MIN(named, machine->workers) : machine->workers;
-    *out_placement =
-        (sl_placement){group->replicas ? group->replicas : cores, sl_machine_batch_bytes(machine)};
+    int replicas = stage->device && stage->device->streams ? stage->device->streams : cores;
+    *out_placement = (sl_placement){group->replicas ? group->replicas : replicas,
+                                    sl_machine_batch_bytes(machine)};
     return SL_OK;
 }

@@ -1,11 +1,11 @@
 /* The CPU: a stage is a program of the sequential executor, and a replica is a frame of it. */
 #include "devices/devices.h"
 
-static bool supports(const sl_node *node) { return node->op->run != NULL; }
-
-static sl_code build(sl_graph *graph, const sl_span *span, void **out_built, sl_status *st) {
+static sl_code build(const sl_device *device, sl_graph *graph, const sl_stage *stage,
+                     void **out_built, sl_status *st) {
+    (void)device;
     sl_program *program;
-    SL_TRY(sl_program_create_consuming(graph, span, &program, st));
+    SL_TRY(sl_program_create_consuming(graph, &stage->span, &program, st));
     *out_built = program;
     return SL_OK;
 }
@@ -35,7 +35,6 @@ static void submit(void *replica, sl_batch *batch) {
 
 const sl_device sl_device_cpu = {
     .name = "cpu",
-    .supports = supports,
     .build = build,
     .destroy = destroy,
     .each_weight = each_weight,

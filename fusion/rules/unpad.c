@@ -1,6 +1,7 @@
 /* Takes the padding out of an encoder: everything around the attention layers of one mask is built
  * again on packed values, provided that no output can show a padded position. Cheap work on ids and
  * positions stays as it was, and its results are packed. */
+#include "engine/device.h"
 #include "fusion/match.h"
 #include "fusion/rules/tokens.h"
 #include "nodes/nn/encoder.h"
@@ -119,6 +120,8 @@ static encoder encoder_of(sl_match *m) {
 }
 
 static const char *guard(sl_match *m) {
+    if (m->root->device && !sl_device_bridge(m->root->device, &sl_op_packed_attention))
+        return "its device takes only padded batches";
     m->notes = sl_match_alloc(m, m->graph->values.count + 1, sizeof(note));
     encoder e = encoder_of(m);
     return m->notes ? mark_inside(&e) : "out of memory";
