@@ -39,13 +39,17 @@ bool sl_piece_step_init(sl_piece_step *step, const sl_node *node) {
     return step->op != 0;
 }
 
+const sl_op *sl_piece_step_op(const sl_piece_step *step, sl_attr out_attr[SL_PIECE_ATTRIBUTES]) {
+    for (int i = 0; i < SL_PIECE_ATTRIBUTES; i++) {
+        out_attr[i] = (sl_attr){step->attributes[i].given != 0, step->attributes[i].integer};
+        memcpy(&out_attr[i].real, &step->attributes[i].real_bits, sizeof out_attr[i].real);
+    }
+    return numbered(step->op);
+}
+
 sl_code sl_piece_step_run(const sl_piece_step *step, const sl_call *call, sl_tensor *y,
                           const sl_tensor *x, int64_t column, sl_status *st) {
     sl_attr attr[SL_PIECE_ATTRIBUTES];
-    for (int i = 0; i < SL_PIECE_ATTRIBUTES; i++) {
-        attr[i] = (sl_attr){step->attributes[i].given != 0, step->attributes[i].integer};
-        memcpy(&attr[i].real, &step->attributes[i].real_bits, sizeof attr[i].real);
-    }
     const sl_tensor *in[SL_PIECE_OPERANDS] = {NULL};
     sl_tensor constants[SL_PIECE_OPERANDS];
     for (int i = 0; i < step->operand_count; i++) {
@@ -57,7 +61,7 @@ sl_code sl_piece_step_run(const sl_piece_step *step, const sl_call *call, sl_ten
         sl_tensor_attach(&constants[i], sl_element_at(whole, row ? column : 0));
         in[i] = &constants[i];
     }
-    sl_node node = {.op = numbered(step->op), .attr = attr};
+    sl_node node = {.op = sl_piece_step_op(step, attr), .attr = attr};
     return node.op->run(&(sl_call){.node = &node,
                                    .attr = attr,
                                    .in = in,

@@ -48,6 +48,11 @@ static sl_cut cut_of(const cutting *c, int piece) {
                     cut.first + 1 < c->parts ? c->part_size : c->last_size};
 }
 
+sl_cut sl_regroup_cut(const sl_call *call, int piece) {
+    cutting c;
+    return read_cutting(call, &c) == SL_OK ? cut_of(&c, piece) : (sl_cut){0, 1, 0};
+}
+
 static void remove_axis(sl_tensor *tensor, int axis) {
     for (int a = axis + 1; a < tensor->rank; a++) {
         tensor->shape[a - 1] = tensor->shape[a];

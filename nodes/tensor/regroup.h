@@ -27,6 +27,11 @@ typedef struct {
     } attributes[SL_PIECE_ATTRIBUTES];
 } sl_piece_step;
 
+/* What a call of regroup, which its reshape has accepted, takes for one piece. */
+sl_cut sl_regroup_cut(const sl_call *call, int piece);
+
+/* The operator of a step that is not zeroed, and its attributes. */
+const sl_op *sl_piece_step_op(const sl_piece_step *step, sl_attr out_attr[SL_PIECE_ATTRIBUTES]);
 /* Fills in all but the operands. False unless the node is element-wise and fits. */
 bool sl_piece_step_init(sl_piece_step *step, const sl_node *node);
 /* y = step(x) on the calling thread, for dense blocks of a piece, which may be the same. `column`
