@@ -1,1 +1,25 @@
-sources += files('absent.c')
+libraries += cc.find_library('dl', required: false)
+
+sources += files(
+  'arithmetic.c',
+  'backend.c',
+  'bridges/elementwise.c',
+  'bridges/layers.c',
+  'bridges/moves.c',
+  'bridges/picks.c',
+  'bridges/rankings.c',
+  'bridges/reductions.c',
+  'bridges/regrouping.c',
+  'buckets.c',
+  'compile.c',
+  'draft.c',
+  'errands.c',
+  'library.c',
+  'models.c',
+  'pass.c',
+  'probe.c',
+  'replica.c',
+  'stage.c',
+  'term.c',
+  'writer.c',
+)
