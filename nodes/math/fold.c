@@ -99,8 +99,7 @@ static void fold_slab(const job *work, block *totals, int64_t at, int64_t column
             fold_converted(work, totals, 1, at + r * work->width, columns);
 }
 
-/* The total of no elements, in the input's own range. */
-static int64_t integer_start(sl_dtype dtype, sl_fold fold) {
+int64_t sl_fold_integer_start(sl_dtype dtype, sl_fold fold) {
     double start = sl_fold_start(fold);
     if (dtype == SL_BOOL) return start > 0;
     int64_t stored, wide;
@@ -124,7 +123,8 @@ static void reduce_strips(void *context, int64_t first, int64_t end, int thread)
     const job *work = context;
     const sl_dtype dtype = work->y->dtype;
     const double real = sl_fold_start(work->how->fold);
-    const int64_t integer = work->type == SL_I64 ? integer_start(dtype, work->how->fold) : 0;
+    const int64_t integer =
+        work->type == SL_I64 ? sl_fold_integer_start(dtype, work->how->fold) : 0;
     block totals = {0};
     for (int64_t strip = first; strip < end; strip++) {
         int64_t outer = strip / work->strips, column = strip % work->strips * BLOCK;

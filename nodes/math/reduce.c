@@ -3,8 +3,7 @@
 #include "nodes/math/fold.h"
 #include "nodes/math/ops.h"
 
-/* Sets a bit for each axis that is reduced. */
-static sl_code reduced_axes(const sl_call *call, unsigned *out_axes) {
+sl_code sl_reduced_axes(const sl_call *call, unsigned *out_axes) {
     const sl_tensor *list = call->in[1];
     int64_t count = list ? sl_tensor_count(list) : 0;
     bool all = count == 0 && !call->attr[SL_REDUCE_NOOP_WITH_EMPTY_AXES].integer;
@@ -23,7 +22,7 @@ static sl_code reduced_axes(const sl_call *call, unsigned *out_axes) {
 
 static sl_code reduce_reshape(sl_call *call) {
     unsigned axes;
-    SL_TRY(reduced_axes(call, &axes));
+    SL_TRY(sl_reduced_axes(call, &axes));
     const sl_tensor *x = call->in[0];
     sl_tensor *y = call->out[0];
     y->rank = 0;
@@ -39,7 +38,7 @@ static sl_code reduce_reshape(sl_call *call) {
 static int reduce_map_axis(const sl_call *call, int input, int axis) {
     unsigned axes;
     if (input != 0 || (call->in[1] && !call->in[1]->data)) return SL_AXIS_MIXED;
-    if (reduced_axes(call, &axes) != SL_OK || axes >> axis & 1) return SL_AXIS_MIXED;
+    if (sl_reduced_axes(call, &axes) != SL_OK || axes >> axis & 1) return SL_AXIS_MIXED;
     if (call->attr[SL_REDUCE_KEEPDIMS].integer) return axis;
     return axis - __builtin_popcount(axes & ((1u << axis) - 1));
 }
@@ -65,7 +64,7 @@ static bool reduce_derive(sl_call *call) {
 
 static sl_code reduce_run(sl_call *call) {
     unsigned axes;
-    SL_TRY(reduced_axes(call, &axes));
+    SL_TRY(sl_reduced_axes(call, &axes));
     sl_reduce(call->node->op->detail, call->out[0], call->in[0], axes, call->threads);
     return SL_OK;
 }

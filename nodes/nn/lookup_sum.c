@@ -3,14 +3,13 @@
 #include "nodes/nn/lookup_sum.h"
 
 #include <assert.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "engine/parallel.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/math/norm.h"
 #include "nodes/nn/ops.h"
+#include "nodes/tensor/gather.h"
 
 enum { MOST_TERMS = SL_LOOKUP_SUM_MOST_TERMS, MOST_ROWS = 64 };
 
@@ -86,24 +85,17 @@ static bool is_padding(const term *t, int64_t id) {
 }
 
 /* In the words of the look-up that the term stands for. */
-static sl_code refuse_id(const sl_call *call, const term *t, int64_t id, int64_t low,
-                         int64_t size) {
-    sl_text expected = {"; axis 0 is empty"};
-    if (size > 0)
-        snprintf(expected.text, sizeof expected.text,
-                 " for axis 0; expected %" PRId64 " to %" PRId64, low, size - 1);
-    return sl_fail(call->st, SL_INVALID_INPUT, "node '%.*s': %s %" PRId64 " is out of range%s",
-                   (int)t->what->name_bytes,
-                   call->attr[SL_LOOKUP_SUM_NAMES].text + t->what->name_at,
-                   t->what->kind == SL_TERM_GATHER ? "index" : "id", id, expected.text);
+static sl_code refuse_id(const sl_call *call, const term *t, int64_t id, int64_t size) {
+    sl_refuse_index(call->st, t->what->kind != SL_TERM_GATHER, id, 0, size);
+    return sl_context(call->st, "node '%.*s'", (int)t->what->name_bytes,
+                      call->attr[SL_LOOKUP_SUM_NAMES].text + t->what->name_at);
 }
 
 static sl_code check_ids(const sl_call *call, const term *t) {
     const int64_t size = t->numbers->shape[0], low = t->what->kind == SL_TERM_GATHER ? -size : 0;
     for (int64_t at = 0, count = sl_tensor_count(t->ids); at < count; at++) {
         int64_t id = id_at(t->ids, at);
-        if ((id < low || id >= size) && !is_padding(t, id))
-            return refuse_id(call, t, id, low, size);
+        if ((id < low || id >= size) && !is_padding(t, id)) return refuse_id(call, t, id, size);
     }
     return SL_OK;
 }

@@ -49,6 +49,8 @@ static void insert_unit_axis(sl_tensor *vector, int axis) {
     vector->rank = 2;
 }
 
+sl_tensor sl_matmul_operand(const sl_call *call, int input) { return operand(call, input); }
+
 /* An operand with at least two axes: a vector is a row on the left and a column on the right.
  * The strides of a flattened one are not set. */
 static sl_tensor as_matrices(const sl_call *call, int input) {

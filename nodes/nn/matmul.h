@@ -11,6 +11,9 @@ static inline bool sl_op_multiplies(const sl_op *op) {
 /* How many terms each of the node's sums has. Its first operand has a known rank above 0. */
 sl_dim sl_matmul_depth(sl_symbols *symbols, const sl_node *node);
 
+/* Input 0 or 1, with its axes in the order in which the product takes them. */
+sl_tensor sl_matmul_operand(const sl_call *call, int input);
+
 /* An operator's functions, as far as the first two operands go. */
 sl_code sl_matmul_reshape(sl_call *call);
 int sl_matmul_map_axis(const sl_call *call, int input, int source);

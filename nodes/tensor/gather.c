@@ -1,9 +1,10 @@
 /* The operators that pick elements by index. They differ only in how the result's axes line up with
  * those of the data and the indices, so each one describes that and shares the rest. */
+#include "nodes/tensor/gather.h"
+
 #include <inttypes.h>
 
 #include "engine/graph.h"
-#include "kernels/copy/take.h"
 #include "nodes/tensor/common.h"
 
 enum { X, INDICES };
@@ -114,26 +115,23 @@ static int map_axis(const sl_call *call, int input, int axis) {
     return SL_AXIS_MIXED;
 }
 
-static sl_code refuse_index(const sl_call *call, int64_t index, int axis) {
-    int64_t size = call->in[X]->shape[axis];
-    bool ids = kind_of(call)->ids;
+sl_code sl_refuse_index(sl_status *st, bool id, int64_t index, int axis, int64_t size) {
     if (size == 0)
-        return sl_fail(call->st, SL_INVALID_INPUT,
-                       "%s %" PRId64 " is out of range; axis %d is empty", ids ? "id" : "index",
-                       index, axis);
-    return sl_fail(call->st, SL_INVALID_INPUT,
+        return sl_fail(st, SL_INVALID_INPUT, "%s %" PRId64 " is out of range; axis %d is empty",
+                       id ? "id" : "index", index, axis);
+    return sl_fail(st, SL_INVALID_INPUT,
                    "%s %" PRId64 " is out of range for axis %d; expected %" PRId64 " to %" PRId64,
-                   ids ? "id" : "index", index, axis, ids ? 0 : -size, size - 1);
+                   id ? "id" : "index", index, axis, id ? 0 : -size, size - 1);
 }
 
-static sl_code check_indices(const sl_call *call, const picking *p, const sl_take *take) {
+static sl_code check_indices(const sl_call *call, const sl_take *take, int first_axis) {
     int64_t count = sl_tensor_count(call->in[INDICES]);
-    for (int d = 0; d < p->depth; d++) {
+    for (int d = 0; d < take->depth; d++) {
         int64_t size = take->choices[d].size, low = kind_of(call)->ids ? 0 : -size;
-        for (int64_t at = d; at < count; at += p->depth) {
+        for (int64_t at = d; at < count; at += take->depth) {
             int64_t index = sl_take_index(take, at);
             if ((index < low || index >= size) && !(take->blank && index == take->padding))
-                return refuse_index(call, index, p->first + d);
+                return sl_refuse_index(call->st, kind_of(call)->ids, index, first_axis + d, size);
         }
     }
     return SL_OK;
@@ -143,7 +141,7 @@ static int64_t stride_along(const sl_call *call, const int along[2], int input) 
     return along[input] == NO_AXIS ? 0 : call->in[input]->strides[along[input]];
 }
 
-static sl_code run(sl_call *call) {
+sl_code sl_gather_describe(const sl_call *call, sl_take *out_take, int *out_first_axis) {
     const sl_tensor *x = call->in[X], *y = call->out[0];
     picking p;
     SL_TRY(line_up(call, &p));
@@ -165,7 +163,16 @@ static sl_code run(sl_call *call) {
         take.blank = sl_blank_element(x->dtype);
         take.padding = call->attr[0].integer;
     }
-    SL_TRY(check_indices(call, &p, &take));
+    *out_take = take;
+    *out_first_axis = p.first;
+    return SL_OK;
+}
+
+static sl_code run(sl_call *call) {
+    sl_take take;
+    int first_axis;
+    SL_TRY(sl_gather_describe(call, &take, &first_axis));
+    SL_TRY(check_indices(call, &take, first_axis));
     sl_take_run(&take, call->threads);
     return SL_OK;
 }

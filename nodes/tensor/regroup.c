@@ -69,6 +69,21 @@ static sl_tensor joined_shape(const cutting *c, int piece) {
     return shape;
 }
 
+sl_code sl_regroup_piece(const sl_call *call, int piece, int64_t *joined, sl_tensor *out_to,
+                         sl_tensor *out_from) {
+    cutting c;
+    SL_TRY(read_cutting(call, &c));
+    const sl_cut cut = cut_of(&c, piece);
+    *out_from = sl_narrow(call->in[0], c.cut_axis, cut.first, cut.count);
+    if (cut.count > 1) out_from->strides[c.cut_axis] *= cut.step;
+    if (c.drop) remove_axis(out_from, c.cut_axis);
+    const int64_t extent = c.stack ? 1 : out_from->shape[c.joined_axis];
+    *out_to = sl_narrow(call->out[0], c.joined_axis, *joined, extent);
+    if (c.stack) remove_axis(out_to, c.joined_axis);
+    *joined += extent;
+    return SL_OK;
+}
+
 /* Where a piece lies in the input and in the output, in elements. */
 typedef struct {
     int64_t from, to;

@@ -38,3 +38,8 @@ bool sl_piece_step_init(sl_piece_step *step, const sl_node *node);
  * is where they start on the piece's last axis, and `call` is regroup's. */
 sl_code sl_piece_step_run(const sl_piece_step *step, const sl_call *call, sl_tensor *y,
                           const sl_tensor *x, int64_t column, sl_status *st);
+
+/* Views, of one shape, of a piece's place in the output and in the input. Pieces are asked for in
+ * order, and *joined, which starts as 0, is how far they have come. It reads no data. */
+sl_code sl_regroup_piece(const sl_call *call, int piece, int64_t *joined, sl_tensor *out_to,
+                         sl_tensor *out_from);
