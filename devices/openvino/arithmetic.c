@@ -3,7 +3,7 @@
 #include "devices/openvino/term.h"
 
 static sl_wire masked(sl_draft *g, sl_wire x, int64_t mask) {
-    return SL_NODE(g, "BitwiseAnd", x, sl_draft_integer(g, mask));
+    return sl_draft_bitwise(g, "BitwiseAnd", x, sl_draft_integer(g, mask));
 }
 
 sl_ov_term sl_ov_wrap(sl_draft *g, sl_wire x, sl_dtype dtype) {
@@ -14,7 +14,7 @@ sl_ov_term sl_ov_wrap(sl_draft *g, sl_wire x, sl_dtype dtype) {
 }
 
 sl_wire sl_ov_unsigned_order(sl_draft *g, sl_wire x) {
-    return SL_NODE(g, "BitwiseXor", x, sl_draft_integer(g, INT32_MIN));
+    return sl_draft_bitwise(g, "BitwiseXor", x, sl_draft_integer(g, INT32_MIN));
 }
 
 static sl_wire unsigned_less(sl_draft *g, sl_wire a, sl_wire b) {
@@ -22,12 +22,25 @@ static sl_wire unsigned_less(sl_draft *g, sl_wire a, sl_wire b) {
 }
 
 sl_wire sl_ov_carry(sl_draft *g, sl_wire sum, sl_wire addend) {
-    return SL_NODE(g, "Where", unsigned_less(g, sum, addend), sl_draft_integer(g, 1),
-                   sl_draft_integer(g, 0));
+    return sl_draft_cast(g, unsigned_less(g, sum, addend), SL_I32);
+}
+
+/* Of one constant number, OpenVINO makes x * factor + 0, which loses the sign of a zero, and it
+ * regroups such steps, which changes what they round. It does neither to a number that seems to
+ * depend on the other operand; where that is NaN, so is the result. */
+static sl_wire disguised(sl_draft *g, sl_wire x, sl_wire other) {
+    if (!sl_draft_is_number(g, x) || sl_draft_is_number(g, other)) return x;
+    return SL_NODE(g, "Where", SL_NODE(g, "Equal", other, other), x, other);
+}
+
+static sl_ov_term combine(sl_draft *g, const char *op, sl_ov_term a, sl_ov_term b) {
+    if (!sl_ov_is_float(a)) return sl_ov_wrap(g, SL_NODE(g, op, a.wire, b.wire), a.dtype);
+    const sl_wire first = disguised(g, a.wire, b.wire), second = disguised(g, b.wire, a.wire);
+    return (sl_ov_term){a.dtype, SL_NODE(g, op, first, second)};
 }
 
 sl_ov_term sl_ov_add(sl_draft *g, sl_ov_term a, sl_ov_term b) {
-    sl_ov_term y = sl_ov_wrap(g, SL_NODE(g, "Add", a.wire, b.wire), a.dtype);
+    sl_ov_term y = combine(g, "Add", a, b);
     if (a.dtype == SL_I64)
         y.high =
             SL_NODE(g, "Add", SL_NODE(g, "Add", a.high, b.high), sl_ov_carry(g, y.wire, a.wire));
@@ -35,7 +48,7 @@ sl_ov_term sl_ov_add(sl_draft *g, sl_ov_term a, sl_ov_term b) {
 }
 
 sl_ov_term sl_ov_sub(sl_draft *g, sl_ov_term a, sl_ov_term b) {
-    sl_ov_term y = sl_ov_wrap(g, SL_NODE(g, "Sub", a.wire, b.wire), a.dtype);
+    sl_ov_term y = combine(g, "Sub", a, b);
     if (a.dtype == SL_I64)
         y.high =
             SL_NODE(g, "Sub", SL_NODE(g, "Sub", a.high, b.high), sl_ov_carry(g, a.wire, b.wire));
@@ -63,7 +76,7 @@ static sl_wire upper_product(sl_draft *g, sl_wire a, sl_wire b) {
 }
 
 sl_ov_term sl_ov_mul(sl_draft *g, sl_ov_term a, sl_ov_term b) {
-    sl_ov_term y = sl_ov_wrap(g, SL_NODE(g, "Mul", a.wire, b.wire), a.dtype);
+    sl_ov_term y = combine(g, "Mul", a, b);
     if (a.dtype == SL_I64)
         y.high = multiply_add(g, a.high, b.wire,
                               multiply_add(g, a.wire, b.high, upper_product(g, a.wire, b.wire)));
@@ -71,7 +84,7 @@ sl_ov_term sl_ov_mul(sl_draft *g, sl_ov_term a, sl_ov_term b) {
 }
 
 sl_ov_term sl_ov_div(sl_draft *g, sl_ov_term a, sl_ov_term b) {
-    if (sl_ov_is_float(a)) return (sl_ov_term){a.dtype, SL_NODE(g, "Div", a.wire, b.wire)};
+    if (sl_ov_is_float(a)) return combine(g, "Div", a, b);
     const sl_wire x = sl_draft_cast(g, a.wire, SL_F32), by = sl_draft_cast(g, b.wire, SL_F32);
     /* The half keeps the quotient away from whole numbers, across which it could be rounded. */
     const sl_wire more = SL_NODE(g, "Add", SL_NODE(g, "Abs", x), sl_draft_real(g, 0.5));
@@ -94,14 +107,25 @@ sl_wire sl_ov_equal(sl_draft *g, sl_ov_term a, sl_ov_term b) {
     return a.dtype == SL_I64 ? SL_NODE(g, "And", same, SL_NODE(g, "Equal", a.high, b.high)) : same;
 }
 
+/* OpenVINO would fuse a Where with what makes its condition, and then choose in float32. */
+sl_wire sl_ov_pick(sl_draft *g, sl_wire condition, sl_wire a, sl_wire b) {
+    const sl_wire mask =
+        SL_NODE(g, "Sub", sl_draft_integer(g, 0), sl_draft_cast(g, condition, SL_I32));
+    return sl_draft_bitwise(
+        g, "BitwiseXor", b,
+        sl_draft_bitwise(g, "BitwiseAnd", sl_draft_bitwise(g, "BitwiseXor", a, b), mask));
+}
+
 sl_ov_term sl_ov_where(sl_draft *g, sl_wire condition, sl_ov_term a, sl_ov_term b) {
-    return (sl_ov_term){a.dtype, SL_NODE(g, "Where", condition, a.wire, b.wire),
-                        a.dtype == SL_I64 ? SL_NODE(g, "Where", condition, a.high, b.high) : 0};
+    if (!sl_dtype_in(a.dtype, SL_INDICES))
+        return (sl_ov_term){a.dtype, SL_NODE(g, "Where", condition, a.wire, b.wire)};
+    return (sl_ov_term){a.dtype, sl_ov_pick(g, condition, a.wire, b.wire),
+                        a.dtype == SL_I64 ? sl_ov_pick(g, condition, a.high, b.high) : 0};
 }
 
 /* a where it wins or is NaN, and else b. */
 static sl_ov_term winner(sl_draft *g, sl_wire wins, sl_ov_term a, sl_ov_term b) {
-    if (sl_ov_is_float(a)) wins = SL_NODE(g, "Or", wins, SL_NODE(g, "IsNaN", a.wire));
+    if (sl_ov_is_float(a)) b = sl_ov_where(g, sl_ov_equal(g, a, a), b, a);
     return sl_ov_where(g, wins, a, b);
 }
 

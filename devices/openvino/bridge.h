@@ -52,6 +52,8 @@ typedef sl_dim sl_ov_measure(const sl_call *call, int which);
  * that are not known yet. */
 sl_wire sl_ov_measures(const sl_ov_step *step, sl_ov_measure *measure, int first, int count);
 sl_ov_measure sl_ov_input_size, sl_ov_output_size; /* of an axis of the first */
+/* x as its type would hold it. The writer does this to every result. */
+sl_ov_term sl_ov_rounded(const sl_ov_step *step, sl_ov_term x);
 /* x in the shape of the first output. */
 sl_ov_term sl_ov_as_output(const sl_ov_step *step, sl_ov_term x);
 

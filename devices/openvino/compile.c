@@ -8,7 +8,7 @@
 #include "devices/openvino/device.h"
 #include "engine/alloc.h"
 
-enum { MOST_PROPERTIES = 6 };
+enum { MOST_PROPERTIES = 7 };
 static const int64_t most_cached_bytes = INT64_C(4) << 30;
 
 char *sl_ov_cache_folder(void) {
@@ -66,11 +66,13 @@ static sl_code compile(const sl_ov_device *device, const ov_model *model, int co
         set(&p, "INFERENCE_NUM_THREADS", threads.text);
         set(&p, "NUM_STREAMS", lanes.text);
         set(&p, "ENABLE_CPU_PINNING", "NO"); /* it would choose among all of the process's cores */
+        /* The code that it generates for whole subgraphs gets some choices wrong. */
+        set(&p, "SNIPPETS_MODE", "DISABLE");
     }
     const char **t = p.texts;
     return SL_OV_CALL(st, core_compile_model, sl_ov.core, model, device->name, p.count,
                       out_compiled, t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8], t[9],
-                      t[10], t[11]);
+                      t[10], t[11], t[12], t[13]);
 }
 
 sl_code sl_ov_compile(const sl_ov_device *device, sl_draft *g, int cores, int streams,

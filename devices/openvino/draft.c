@@ -29,6 +29,7 @@ typedef struct sl_draft_entry {
     Onnx__NodeProto *node;
     const sl_wire *reads;
     int read_count, tag;
+    bool varies; /* it depends on an input */
     bool needed;
 } entry;
 
@@ -59,6 +60,9 @@ static entry *entry_of(const sl_draft *g, sl_wire wire) { return g->entries.item
 
 static sl_wire add(sl_draft *g, entry fields) {
     fields.name = kept(g, sl_region_format(&g->region, "v%zu", g->entries.count + 1));
+    fields.varies = fields.input != NULL;
+    for (int i = 0; !g->failed && i < fields.read_count; i++)
+        fields.varies |= entry_of(g, fields.reads[i])->varies;
     entry *added = copy(g, &fields, sizeof fields);
     g->failed |= !added || !sl_array_push(&g->entries, added);
     return g->failed ? 0 : (sl_wire)g->entries.count;
@@ -151,6 +155,11 @@ sl_wire sl_draft_list(sl_draft *g, const int64_t values[], int count) {
     return copied_constant(g, (sl_tensor){.dtype = SL_I64, .rank = 1, .shape = {count}}, values);
 }
 
+bool sl_draft_is_number(const sl_draft *g, sl_wire wire) {
+    const Onnx__TensorProto *constant = g->failed ? NULL : entry_of(g, wire)->constant;
+    return constant && sl_dim_product(NULL, constant->dims, (int)constant->n_dims) == 1;
+}
+
 sl_wire sl_draft_node(sl_draft *g, const char *op, const sl_wire in[], int in_count,
                       int out_count) {
     Onnx__NodeProto *node = MESSAGE(g, Onnx__NodeProto, ONNX__NODE_PROTO__INIT);
@@ -209,6 +218,14 @@ sl_wire sl_draft_with_text(sl_draft *g, sl_wire wire, const char *name, const ch
 
 sl_wire sl_draft_cast(sl_draft *g, sl_wire x, sl_dtype to) {
     return sl_draft_with(g, SL_NODE(g, "Cast", x), "to", onnx_types[to]);
+}
+
+/* OpenVINO does not fold these, and with several streams what it makes of constants alone may be
+ * read before it has been computed. */
+sl_wire sl_draft_bitwise(sl_draft *g, const char *op, sl_wire a, sl_wire b) {
+    if (g->failed || entry_of(g, a)->varies || entry_of(g, b)->varies) return SL_NODE(g, op, a, b);
+    if (!g->zero) g->zero = sl_draft_input(g, SL_I32, 0, NULL, SL_DRAFT_ZERO);
+    return SL_NODE(g, op, SL_NODE(g, "BitwiseXor", a, g->zero), b);
 }
 
 static void mark_needed(sl_draft *g) {

@@ -17,6 +17,7 @@ typedef struct {
     bool by_address;
     bool failed;
     int64_t constant_bytes;
+    sl_wire zero;
     SL_ARRAY(struct sl_draft_entry *) entries; /* by wire, from 1 */
     SL_ARRAY(sl_wire) outputs;
     sl_region region;
@@ -38,6 +39,14 @@ sl_wire sl_draft_list(sl_draft *g, const int64_t values[], int count); /* int64 
 #define SL_LIST(g, ...)                                                                            \
     sl_draft_list(g, (const int64_t[]){__VA_ARGS__},                                               \
                   (int)(sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t)))
+
+/* BitwiseAnd or BitwiseXor of int32. It may add an input with the tag SL_DRAFT_ZERO, for one int32
+ * 0 without axes. */
+sl_wire sl_draft_bitwise(sl_draft *g, const char *op, sl_wire a, sl_wire b);
+enum { SL_DRAFT_ZERO = -2 };
+
+/* Whether the wire is a constant with one element. */
+bool sl_draft_is_number(const sl_draft *g, sl_wire wire);
 
 /* Returns the first output; the others have the numbers that follow. */
 sl_wire sl_draft_node(sl_draft *g, const char *op, const sl_wire in[], int in_count, int out_count);

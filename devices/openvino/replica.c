@@ -143,14 +143,16 @@ static sl_code allocate_results(replica *self, sl_status *st) {
 }
 
 static sl_code bind_tensors(replica *self, sl_status *st) {
+    static int32_t nothing;
+    const sl_tensor zero = {.dtype = SL_I32, .data = &nothing};
     ov_request *request = self->request->handle;
     sl_tensor measured;
     SL_TRY(measure(self, &measured, st));
     SL_TRY(allocate_results(self, st));
     for (size_t i = 0; i < self->model->inputs.count; i++) {
         const int tag = self->model->inputs.items[i];
-        SL_TRY(sl_ov_bind(request, false, i,
-                          tag == SL_OV_MEASUREMENTS ? &measured : &self->pass->tensors[tag], st));
+        const sl_tensor *own = tag == SL_OV_MEASUREMENTS ? &measured : &zero;
+        SL_TRY(sl_ov_bind(request, false, i, tag < 0 ? own : &self->pass->tensors[tag], st));
     }
     for (size_t i = 0; i < self->stage->results.count; i++)
         SL_TRY(sl_ov_bind(request, true, i, sl_ov_tensor(self->pass, self->stage->results.items[i]),

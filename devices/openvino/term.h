@@ -51,6 +51,8 @@ sl_ov_binary sl_ov_div; /* of floats and narrow integers */
 sl_wire sl_ov_less(sl_draft *g, sl_ov_term a, sl_ov_term b);
 sl_wire sl_ov_equal(sl_draft *g, sl_ov_term a, sl_ov_term b);
 sl_ov_term sl_ov_where(sl_draft *g, sl_wire condition, sl_ov_term a, sl_ov_term b);
+/* The same on int32 wires, for which a plain Where will not do. */
+sl_wire sl_ov_pick(sl_draft *g, sl_wire condition, sl_wire a, sl_wire b);
 /* An int32 as that type would hold it. */
 sl_ov_term sl_ov_wrap(sl_draft *g, sl_wire x, sl_dtype dtype);
 /* An int32 that is ordered as x is when it is read as unsigned. */

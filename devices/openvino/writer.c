@@ -1,6 +1,9 @@
 #include "devices/openvino/writer.h"
 
+#include <math.h>
+
 #include "devices/openvino/device.h"
+#include "nodes/tensor/ops.h"
 
 typedef struct {
     sl_ov_term term;    /* for its readers */
@@ -9,6 +12,7 @@ typedef struct {
 
 typedef struct sl_ov_writer {
     const sl_ov_pass *pass;
+    const sl_ov_device *device;
     sl_draft *g;
     written *values; /* by id */
     sl_ov_measurements *measurements;
@@ -82,21 +86,31 @@ sl_ov_term sl_ov_as_output(const sl_ov_step *step, sl_ov_term x) {
     return x;
 }
 
-static sl_ov_term operand(writer *w, const sl_value *value) {
-    sl_ov_term *term = &w->values[value->id].term;
-    if (term->dtype == SL_NONE)
-        *term = sl_value_constant(value)
-                    ? sl_ov_constant(w->g, &value->tensor, true)
-                    : sl_ov_input(w->g, w->pass->symbols, sl_ov_tensor(w->pass, value), value->id);
-    return *term;
+sl_ov_term sl_ov_rounded(const sl_ov_step *step, sl_ov_term x) {
+    if (x.dtype == SL_F16 && step->writer->device->has_f32)
+        x.wire = sl_ov_round_to_half(step->g, x.wire);
+    return x;
 }
 
-static void keep_result(writer *w, const sl_value *value, sl_ov_term term) {
-    const sl_ov_device *device = w->pass->stage->device->context;
-    written *kept = &w->values[value->id];
-    *kept = (written){term, term};
-    if (term.dtype == SL_F16 && device->has_f32 && !(value->producer->op->flags & SL_OP_MOVES))
-        kept->term.wire = sl_ov_round_to_half(w->g, term.wire);
+static bool only_moves(const sl_node *node) {
+    return node->op->flags & SL_OP_MOVES || node->op == &sl_op_lookup_table;
+}
+
+/* The CPU plug-in turns a constant's subnormal numbers into zeros. It reads an input in place. */
+static bool would_be_flushed(const writer *w, const sl_tensor *constant) {
+    if (constant->dtype != SL_F32 || w->device->info.hardware != SL_HARDWARE_CPU) return false;
+    const float *numbers = constant->data;
+    for (int64_t i = sl_tensor_count(constant); i-- > 0;)
+        if (fpclassify(numbers[i]) == FP_SUBNORMAL) return true;
+    return false;
+}
+
+static sl_ov_term operand(writer *w, const sl_node *reader, const sl_value *value) {
+    sl_ov_term *term = &w->values[value->id].term;
+    if (term->dtype != SL_NONE) return *term;
+    if (sl_value_constant(value) && !(only_moves(reader) && would_be_flushed(w, &value->tensor)))
+        return *term = sl_ov_constant(w->g, &value->tensor, true);
+    return *term = sl_ov_input(w->g, w->pass->symbols, sl_ov_tensor(w->pass, value), value->id);
 }
 
 static void write_node(writer *w, const sl_node *node, sl_status *st) {
@@ -105,17 +119,19 @@ static void write_node(writer *w, const sl_node *node, sl_status *st) {
     if (!terms) return;
     const sl_call call = sl_ov_call(w->pass, node, st);
     for (int i = 0; i < node->in_count; i++)
-        if (call.in[i] && !sl_ov_is_parameter(node, i)) terms[i] = operand(w, node->in[i]);
+        if (call.in[i] && !sl_ov_is_parameter(node, i)) terms[i] = operand(w, node, node->in[i]);
     const sl_ov_how *how = sl_ov_how_of(w->pass->stage, node);
     const sl_ov_step step = {w->g, &call, terms, terms + node->in_count, how, w};
     how->write(&step);
-    for (int i = 0; i < node->out_count; i++) keep_result(w, node->out[i], step.out[i]);
+    for (int i = 0; i < node->out_count; i++)
+        w->values[node->out[i]->id] = (written){
+            only_moves(node) ? step.out[i] : sl_ov_rounded(&step, step.out[i]), step.out[i]};
 }
 
 sl_code sl_ov_write(const sl_ov_pass *pass, const sl_ov_values *results, sl_draft *g,
                     sl_ov_measurements *out_measurements, sl_status *st) {
-    writer w = {pass, g, sl_draft_alloc(g, pass->graph->values.count, sizeof(written)),
-                out_measurements};
+    writer w = {pass, pass->stage->device->context, g,
+                sl_draft_alloc(g, pass->graph->values.count, sizeof(written)), out_measurements};
     if (!w.values) return sl_no_memory(st);
     SL_EACH (node, pass->stage->span.nodes) {
         if (sl_ov_computes(pass, *node)) write_node(&w, *node, st);

@@ -4,7 +4,8 @@
 #include "devices/openvino/bridge.h"
 #include "devices/openvino/pass.h"
 
-/* Inputs are tagged with their values' ids, but for the list of the measurements, in int32. */
+/* Inputs are tagged with their values' ids, but for the list of the measurements, in int32, and
+ * SL_DRAFT_ZERO. */
 enum { SL_OV_MEASUREMENTS = -1 };
 
 typedef struct {

@@ -28,15 +28,13 @@ static sl_wire zero_below(sl_draft *g, sl_wire x, double bound, sl_wire y) {
 /* OpenVINO's Relu and Exp lose a NaN, and its Gelu makes one of -inf. */
 sl_wire sl_ov_unary(sl_draft *g, int function, sl_wire x) {
     static const char *const names[SL_UNARY_END] = {
-        [SL_UNARY_NEG] = "Neg",        [SL_UNARY_ABS] = "Abs",
-        [SL_UNARY_SQRT] = "Sqrt",      [SL_UNARY_RECIPROCAL] = "Reciprocal",
-        [SL_UNARY_EXP] = "Exp",        [SL_UNARY_LOG] = "Log",
-        [SL_UNARY_ERF] = "Erf",        [SL_UNARY_TANH] = "Tanh",
-        [SL_UNARY_FLOOR] = "Floor",    [SL_UNARY_SIGMOID] = "Sigmoid",
-        [SL_UNARY_CEIL] = "Ceil",      [SL_UNARY_GELU] = "Gelu",
-        [SL_UNARY_GELU_TANH] = "Gelu",
+        [SL_UNARY_ABS] = "Abs",   [SL_UNARY_SQRT] = "Sqrt",   [SL_UNARY_RECIPROCAL] = "Reciprocal",
+        [SL_UNARY_EXP] = "Exp",   [SL_UNARY_LOG] = "Log",     [SL_UNARY_ERF] = "Erf",
+        [SL_UNARY_TANH] = "Tanh", [SL_UNARY_FLOOR] = "Floor", [SL_UNARY_SIGMOID] = "Sigmoid",
+        [SL_UNARY_CEIL] = "Ceil", [SL_UNARY_GELU] = "Gelu",   [SL_UNARY_GELU_TANH] = "Gelu",
     };
     const double gelu_vanishes = -16;
+    if (function == SL_UNARY_NEG) return sl_ov_mul(g, (sl_ov_term){SL_F32, x}, real(g, -1)).wire;
     if (function == SL_UNARY_RELU) return zero_below(g, x, 0, x);
     const sl_wire y = SL_NODE(g, names[function], x);
     if (function == SL_UNARY_EXP) return SL_NODE(g, "Where", SL_NODE(g, "IsNaN", x), x, y);
@@ -98,12 +96,12 @@ FORMULA(clip) {
     return count > 2 && in[2].dtype != SL_NONE ? sl_ov_min(g, y, in[2]) : y;
 }
 
-/* OpenVINO would multiply (x + before) * factor out, which rounds and overflows otherwise, but it
- * leaves a difference from a constant alone. */
+static sl_ov_term shifted(sl_draft *g, sl_ov_term x, float by) {
+    return by == 0 && signbit(by) ? x : sl_ov_add(g, x, real(g, by));
+}
+
 static sl_ov_term affine(sl_draft *g, sl_ov_term x, sl_affine by) {
-    if (by.before != 0) x.wire = SL_NODE(g, "Sub", sl_draft_real(g, -by.before), x.wire);
-    x = sl_ov_mul(g, x, real(g, by.before != 0 ? -by.factor : by.factor));
-    return by.after != 0 ? sl_ov_add(g, x, real(g, by.after)) : x;
+    return shifted(g, sl_ov_mul(g, shifted(g, x, by.before), real(g, by.factor)), by.after);
 }
 
 static bool is_whole(double x) { return x == floor(x) && fabs(x) < 0x1p63; }

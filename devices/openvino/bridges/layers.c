@@ -104,13 +104,15 @@ sl_wire sl_ov_layer_norm(sl_draft *g, sl_wire x, int axis, int rank, double epsi
     return optional(g, "Add", optional(g, "Mul", SL_NODE(g, "Div", centred, spread), gain), bias);
 }
 
+/* In float16 the CPU rounds before the gain, and again before the bias. */
 static void write_layer_norm(const sl_ov_step *s) {
     const sl_attr *attr = s->call->attr;
     const int rank = s->call->in[0]->rank,
               axis = sl_ov_axis(attr[SL_LAYER_NORM_AXIS].integer, rank);
-    s->out[0] = (sl_ov_term){s->in[0].dtype, sl_ov_layer_norm(s->g, s->in[0].wire, axis, rank,
-                                                              attr[SL_LAYER_NORM_EPSILON].real,
-                                                              s->in[1].wire, s->in[2].wire)};
+    sl_ov_term y = s->in[0];
+    y.wire = sl_ov_layer_norm(s->g, y.wire, axis, rank, attr[SL_LAYER_NORM_EPSILON].real, 0, 0);
+    y = sl_ov_mul(s->g, sl_ov_rounded(s, y), s->in[1]);
+    s->out[0] = s->call->in[2] ? sl_ov_add(s->g, sl_ov_rounded(s, y), s->in[2]) : y;
 }
 
 static void write_add_layer_norm(const sl_ov_step *s) {

@@ -1,10 +1,9 @@
 /* The operators that pick by index. The device reads an index's lower half and stays within the
  * data whatever that is; the host then sees to it that the whole index was in range. */
-#include <inttypes.h>
-
 #include "devices/openvino/bridge.h"
 #include "nodes/nn/lookup_sum.h"
 #include "nodes/nn/ops.h"
+#include "nodes/tensor/gather.h"
 #include "nodes/tensor/ops.h"
 
 enum { X, INDICES };
@@ -21,14 +20,10 @@ typedef struct {
 static sl_code check_range(const sl_tensor *indices, int first, int stride, choice c,
                            sl_status *st) {
     const int64_t low = c.ids ? 0 : -c.size, count = sl_tensor_count(indices);
-    const char *what = c.ids ? "id" : "index";
     for (int64_t at = first; at < count; at += stride) {
         const int64_t index = sl_tensor_integer(indices, at);
         if ((index >= low && index < c.size) || (c.padded && index == c.padding)) continue;
-        return sl_fail(st, SL_INVALID_INPUT,
-                       "%s %" PRId64 " is out of range for axis %d; expected %" PRId64
-                       " to %" PRId64,
-                       what, index, c.axis, low, c.size - 1);
+        return sl_refuse_index(st, c.ids, index, c.axis, c.size);
     }
     return SL_OK;
 }
@@ -70,10 +65,10 @@ static sl_wire within(const sl_ov_step *s, int first, int count) {
     const sl_wire size =
         sl_draft_cast(g, sl_ov_measures(s, sl_ov_input_size, first, count), SL_I32);
     const sl_wire ahead =
-        SL_NODE(g, "Where", SL_NODE(g, "Less", index, zero), SL_NODE(g, "Add", index, size), index);
+        sl_ov_pick(g, SL_NODE(g, "Less", index, zero), SL_NODE(g, "Add", index, size), index);
     const sl_wire fits = SL_NODE(g, "And", SL_NODE(g, "GreaterOrEqual", ahead, zero),
                                  SL_NODE(g, "Less", ahead, size));
-    return SL_NODE(g, "Where", fits, ahead, zero);
+    return sl_ov_pick(g, fits, ahead, zero);
 }
 
 static void write_gather_elements(const sl_ov_step *s) {

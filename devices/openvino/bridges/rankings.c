@@ -54,18 +54,16 @@ static sl_wire choose(sl_draft *g, keys key, sl_wire length, int64_t k) {
     sl_wire above = SL_NODE(g, "Greater", key.first, bar),
             level = SL_NODE(g, "Equal", key.first, bar);
     if (key.second) {
-        const sl_wire rivals =
-            SL_NODE(g, "Where", level, key.second, sl_draft_integer(g, INT32_MIN));
-        bar =
-            along(g, best(g, SL_NODE(g, "Where", above, sl_draft_integer(g, INT32_MAX), rivals), k),
-                  last);
+        const sl_wire rivals = sl_ov_pick(g, level, key.second, sl_draft_integer(g, INT32_MIN));
+        bar = along(g, best(g, sl_ov_pick(g, above, sl_draft_integer(g, INT32_MAX), rivals), k),
+                    last);
         above = SL_NODE(g, "Or", above,
                         SL_NODE(g, "And", level, SL_NODE(g, "Greater", key.second, bar)));
         level = SL_NODE(g, "And", level, SL_NODE(g, "Equal", key.second, bar));
     }
     const sl_wire earliness = SL_NODE(g, "Sub", length, count_up(g, length));
-    const sl_wire claim = SL_NODE(g, "Where", above, SL_NODE(g, "Add", earliness, length),
-                                  SL_NODE(g, "Where", level, earliness, sl_draft_integer(g, 0)));
+    const sl_wire claim = sl_ov_pick(g, above, SL_NODE(g, "Add", earliness, length),
+                                     sl_ov_pick(g, level, earliness, sl_draft_integer(g, 0)));
     return places_of(g, best(g, claim, k));
 }
 
@@ -76,9 +74,8 @@ static sl_wire sort_by(sl_draft *g, sl_wire key, sl_wire places, int64_t k) {
     const sl_wire previous = SL_NODE(g, "Range", sl_draft_integer(g, -1),
                                      sl_draft_integer(g, k - 1), sl_draft_integer(g, 1));
     const sl_wire falls = SL_NODE(g, "Less", sorted, along(g, sorted, previous));
-    const sl_wire tiers =
-        SL_NODE(g, "CumSum", SL_NODE(g, "Where", falls, sl_draft_integer(g, -k), zero),
-                sl_draft_integer(g, -1));
+    const sl_wire tiers = SL_NODE(g, "CumSum", sl_ov_pick(g, falls, sl_draft_integer(g, -k), zero),
+                                  sl_draft_integer(g, -1));
     const sl_wire order = places_of(g, best(g, SL_NODE(g, "Sub", tiers, origins), k));
     return at(g, places, at(g, origins, order));
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "devices/openvino/bridge.h"
+#include "nodes/math/fold.h"
 #include "nodes/math/ops.h"
 
 typedef struct {
@@ -11,13 +12,10 @@ typedef struct {
 } axes;
 
 static axes reduced_axes(const sl_call *call) {
-    const int rank = call->in[0]->rank;
-    const int64_t count = call->in[1] ? sl_tensor_count(call->in[1]) : 0;
-    unsigned set = count || call->attr[SL_REDUCE_NOOP_WITH_EMPTY_AXES].integer ? 0 : ~0u;
-    for (int64_t i = 0; i < count; i++)
-        set |= 1u << sl_ov_axis(sl_tensor_integer(call->in[1], i), rank);
+    unsigned set = 0;
+    sl_reduced_axes(call, &set); /* which its reshape has accepted */
     axes found = {0};
-    for (int a = 0; a < rank; a++)
+    for (int a = 0; a < call->in[0]->rank; a++)
         if (set >> a & 1) found.at[found.count++] = a;
     return found;
 }
@@ -69,8 +67,8 @@ static sl_ov_term reduce_integers(sl_draft *g, int function, sl_ov_term x, int a
     if (x.dtype != SL_I64) return (sl_ov_term){x.dtype, extreme(g, x.wire, axis, largest)};
     const sl_wire high = extreme(g, x.high, axis, largest);
     const sl_wire rivals =
-        SL_NODE(g, "Where", SL_NODE(g, "Equal", x.high, high), sl_ov_unsigned_order(g, x.wire),
-                sl_draft_integer(g, largest ? INT32_MIN : INT32_MAX));
+        sl_ov_pick(g, SL_NODE(g, "Equal", x.high, high), sl_ov_unsigned_order(g, x.wire),
+                   sl_draft_integer(g, largest ? INT32_MIN : INT32_MAX));
     return (sl_ov_term){SL_I64, sl_ov_unsigned_order(g, extreme(g, rivals, axis, largest)), high};
 }
 
