@@ -1,5 +1,7 @@
 #include "scheduler/lane.h"
 
+#include <sched.h>
+
 #include "engine/alloc.h"
 
 enum { BURST = 64 };
@@ -51,7 +53,12 @@ sl_code sl_lane_init(sl_lane *lane, sl_plan *plan, const sl_machine *machine, sl
     return SL_OK;
 }
 
+void sl_lane_await_devices(const sl_lane *lane) {
+    while (atomic_load(&lane->course.returning) > 0) sched_yield();
+}
+
 void sl_lane_deinit(sl_lane *lane) {
+    sl_lane_await_devices(lane);
     for (size_t i = 0; lane->stations && i < lane->plan->stages.count; i++) {
         sl_station_deinit(&lane->stations[i]);
         sl_free(lane->stations[i].duty);

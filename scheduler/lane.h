@@ -42,6 +42,8 @@ typedef struct sl_lane {
 sl_code sl_lane_init(sl_lane *lane, sl_plan *plan, const sl_machine *machine, sl_inbox *inbox,
                      sl_status *st);
 void sl_lane_deinit(sl_lane *lane);
+/* Once no batch is left: waits until no device's thread looks at the lane or its pool any more. */
+void sl_lane_await_devices(const sl_lane *lane);
 
 /* The first station whose queue is full and whose group would rather not wait, or NULL. */
 const sl_station *sl_lane_overflowing(const sl_lane *lane);

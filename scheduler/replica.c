@@ -27,10 +27,13 @@ static void complete(sl_batch *batch) {
     sl_replica *replica = SL_CONTAINER_OF(batch, sl_replica, batch);
     sl_station *station = replica->station;
     if (atomic_exchange(&replica->state, SL_REPLICA_COMPLETE) != SL_REPLICA_AWAY) return;
+    sl_course *course = station->course;
+    atomic_fetch_add(&course->returning, 1);
     /* There is a cell for each replica, but a worker may not have let go of this one yet. */
     while (sl_ring_push(station->returned, (void *[]){replica}, 1) == 0) continue;
     atomic_fetch_add(&station->returned_count, 1);
-    station->course->returned(station->course, station);
+    course->returned(course, station);
+    atomic_fetch_sub(&course->returning, 1);
 }
 
 /* Moves the parts of stopped flights among the done ones, and leaves the others in their order;

@@ -373,6 +373,8 @@ void sl_scheduler_destroy(sl_scheduler *scheduler) {
         empty_inbox(scheduler);
         if (is_busy(scheduler)) uv_sleep(1);
     }
+    SL_EACH (lane, scheduler->lineup.lanes) sl_lane_await_devices(*lane);
+    SL_EACH (lane, scheduler->lineup.leaving) sl_lane_await_devices(*lane);
     sl_pool_destroy(scheduler->inbox.pool);
     sl_stream_table_deinit(&scheduler->admission.streams);
     sl_lineup_deinit(&scheduler->lineup);
