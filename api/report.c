@@ -42,9 +42,11 @@ static json_t *node_json(const sl_graph *graph, const sl_node *node) {
             inputs = sl_report_append(inputs, sl_report_name(node->in[i]->name));
     for (int i = 0; i < node->out_count; i++)
         outputs = sl_report_append(outputs, value_json(graph, node->out[i]->name, node->out[i]));
-    return json_pack("{so ss ss so ss? so so}", "name", sl_report_name(node->name), "op",
+    return json_pack("{so ss ss so ss? so? so so}", "name", sl_report_name(node->name), "op",
                      node->op->name, "precision", sl_precision_names[node->precision], "fused",
-                     fused, "rule", node->rule, "inputs", inputs, "outputs", outputs);
+                     fused, "rule", node->rule, "declined",
+                     node->declined ? sl_report_name(node->declined) : NULL, "inputs", inputs,
+                     "outputs", outputs);
 }
 
 typedef struct {

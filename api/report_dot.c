@@ -32,6 +32,8 @@ static void write_node(const json_t *node, json_t *makers, FILE *out) {
     WRITE(out, "    \"%\" [label=\"%\\n%", id_of(node), sl_report_text(node, "name"),
           sl_report_text(node, "op"));
     if (*sl_report_text(node, "view")) WRITE(out, "\\nview: %", sl_report_text(node, "view"));
+    if (*sl_report_text(node, "declined"))
+        WRITE(out, "\\nstays on the CPU: %", sl_report_text(node, "declined"));
     if (json_array_size(fused)) WRITE(out, "\\n%:", sl_report_text(node, "rule"));
     for (size_t i = 0; i < json_array_size(fused); i++)
         WRITE(out, "\\n%", json_string_value(json_array_get(fused, i)));

@@ -55,6 +55,8 @@ static void write_node(const json_t *node, FILE *out) {
             field(result, "shape").text, view_note(node));
     if (strcmp(precision, "f32") != 0) fprintf(out, ", in %s", precision);
     fprintf(out, "\n");
+    if (*sl_report_text(node, "declined"))
+        fprintf(out, "    %-16s   stays on the CPU: %s\n", "", field(node, "declined").text);
     if (json_array_size(fused) == 0) return;
     fprintf(out, "    %-16s   %s replaced", "", field(node, "rule").text);
     write_names(fused, out);

@@ -16,6 +16,7 @@
     X(explain)                                                                                     \
     X(bench)                                                                                       \
     X(pull)                                                                                        \
+    X(devices)                                                                                     \
     X(ops)                                                                                         \
     X(schema)
 

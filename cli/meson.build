@@ -2,6 +2,7 @@ cli_sources = files(
   'bench.c',
   'check.c',
   'command.c',
+  'devices.c',
   'explain.c',
   'flags.c',
   'logging.c',

@@ -1,5 +1,5 @@
+#include "fusion/cost.h"
 #include "fusion/passes.h"
-#include "nodes/nn/matmul.h"
 
 enum {
     /* As many as a product takes in one block of rows. More would read the weights no less often,
@@ -9,41 +9,27 @@ enum {
     PARTS = 512, /* in a queue: also the choice from which texts of one length are found */
     FEWEST_ROWS = 16,
     MOST_ROWS = 4096,
-    NOMINAL_SIZE = 32,
     SCAN_STREAMS = 32, /* that fit in one batch, however long their messages */
 };
 
 /* Other batches aim at this much work, by a rough guess: nobody waits long behind one, and cutting
  * a request costs little beside it. */
-static const double batch_ns = 50e6, byte_ns = 0.1, multiply_add_ns = 0.02, least_row_ns = 1;
+static const double batch_ns = 50e6, least_row_ns = 1;
 /* A rate limit lets rows pass in steps no finer than this. */
 static const double pace_step_ns = 10e6;
 
-static int64_t one_row(void *context, sl_dim symbol) {
-    return sl_graph_find_space(context, symbol) >= 0 ? 1 : NOMINAL_SIZE;
-}
-
-static double row_ns(sl_graph *graph, const sl_stage *stage, const sl_node *node) {
-    const sl_value *out = node->out[0];
-    if ((out->row_axis == SL_NO_ROWS && !stage->total) || node->op->view) return 0;
-    double bytes = (double)sl_value_bytes(graph, out, one_row, graph);
-    const sl_tensor *x = node->in_count && node->in[0] ? &node->in[0]->tensor : NULL;
-    int64_t depth = 0;
-    if (sl_op_multiplies(node->op) && x && x->rank > 0)
-        sl_dim_evaluate(graph->symbols, sl_matmul_depth(graph->symbols, node), one_row, graph,
-                        &depth);
-    const sl_tensor *filters = node->op == &sl_op_conv ? &node->in[1]->tensor : NULL;
-    if (filters && filters->rank > 0)
-        sl_dim_evaluate(graph->symbols,
-                        sl_dim_product(graph->symbols, filters->shape + 1, filters->rank - 1),
-                        one_row, graph, &depth);
-    return bytes * byte_ns + bytes / sizeof(float) * (double)depth * multiply_add_ns;
-}
-
 static double stage_row_ns(sl_graph *graph, const sl_stage *stage) {
     double ns = 0;
-    SL_EACH (node, stage->span.nodes) ns += row_ns(graph, stage, *node);
+    SL_EACH (node, stage->span.nodes) {
+        if ((*node)->out[0]->row_axis != SL_NO_ROWS || stage->total)
+            ns += sl_guess_node_ns(graph, *node);
+    }
     return ns;
+}
+
+/* A stage on an accelerator costs the cores only the hand-over. */
+static double host_row_ns(sl_graph *graph, const sl_stage *stage) {
+    return least_row_ns + (stage->device ? sl_guessed_round_trip_ns : stage_row_ns(graph, stage));
 }
 
 static int64_t default_rows(sl_graph *graph, const sl_stage *stage) {
@@ -74,7 +60,7 @@ void sl_choose_batch_limits(sl_plan *plan) {
     SL_EACH (stage, plan->stages) {
         sl_group *settings = &stage->settings;
         if (!settings->max_rows) settings->max_rows = default_rows(plan->graph, stage);
-        stage->guessed_ns = (least_row_ns + stage_row_ns(plan->graph, stage)) /
+        stage->guessed_ns = host_row_ns(plan->graph, stage) /
                             (double)plan->graph->spaces.items[stage->space].request_rows;
         if (!settings->max_tokens && stage->device)
             settings->max_tokens = stage->device->batch_tokens;

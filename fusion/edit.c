@@ -9,6 +9,7 @@ sl_node *sl_node_create_like(sl_graph *graph, const sl_node *like, const sl_op *
     if (!node || !like) return node;
     node->group = like->group;
     node->device = like->device;
+    node->declined = like->declined;
     node->place = like->place;
     node->ignores_padding = like->ignores_padding;
     return node;

@@ -19,5 +19,9 @@ bool sl_node_set_integers(sl_graph *graph, sl_node *node, const char *name, cons
  * rest". False if that cannot say it. */
 bool sl_spell_shape(const sl_graph *graph, const sl_tensor *x, const sl_tensor *y,
                     int64_t out_shape[]);
+/* Whether they have the same group and device, as the nodes of one fusion must. */
+static inline bool sl_nodes_are_together(const sl_node *a, const sl_node *b) {
+    return a->group == b->group && a->device == b->device;
+}
 /* A node that the planner adds for one reader, and that stays in that reader's stage. */
 bool sl_node_is_glue(const sl_node *node);

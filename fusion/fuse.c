@@ -6,6 +6,17 @@
 #include "fusion/passes.h"
 #include "nodes/math/ops.h"
 
+typedef struct {
+    sl_plan *plan;
+    bool declined_only; /* the round after partitioning */
+    sl_map refusals;    /* of a device, under an `attempt` */
+} fuser;
+
+typedef struct {
+    const sl_rule *rule;
+    const sl_node *root;
+} attempt;
+
 static bool may_end_with(const sl_rule *rule, const sl_op *op) {
     for (size_t i = 0; i < SL_COUNT_OF(rule->roots); i++)
         if (rule->roots[i] == op) return true;
@@ -26,8 +37,11 @@ static bool is_private(const sl_match *m, const sl_value *value) {
 }
 
 static const char *objection(sl_match *m) {
-    for (size_t i = 1; i < sl_match_size(m); i++)
+    for (size_t i = 1; i < sl_match_size(m); i++) {
         if (sl_match_at(m, i)->group != m->root->group) return "its nodes are in different groups";
+        if (sl_match_at(m, i)->device != m->root->device)
+            return "its nodes are on different devices";
+    }
     for (int i = 1; i < m->count; i++) {
         const sl_node *node = m->nodes[i];
         for (int o = 0; o < node->out_count; o++)
@@ -37,7 +51,7 @@ static const char *objection(sl_match *m) {
 }
 
 /* True if the rule applies. Otherwise *out_reason is set where its pattern was found. */
-static bool match(sl_match *m, sl_node *root, const char **out_reason) {
+static bool match(const fuser *f, sl_match *m, sl_node *root, const char **out_reason) {
     *out_reason = NULL;
     if (!may_end_with(m->rule, root->op)) return false;
     int orders = root->op == &sl_op_add || root->op == &sl_op_mul ? 2 : 1;
@@ -55,6 +69,8 @@ static bool match(sl_match *m, sl_node *root, const char **out_reason) {
         m->second = root->in_count > 1 ? root->in[!order] : NULL;
         if (!m->rule->pattern(m)) continue;
         *out_reason = objection(m);
+        if (!*out_reason)
+            *out_reason = sl_map_get(&f->refusals, &(attempt){m->rule, root}, sizeof(attempt));
         if (!*out_reason) return true;
     }
     return false;
@@ -69,46 +85,56 @@ static bool record_fusion(sl_plan *plan, const sl_match *m) {
                          (sl_fusion){m->rule->name, m->made ? m->made->name : NULL, names, count});
 }
 
+static bool record_refusal(fuser *f, const sl_match *m) {
+    const attempt *key =
+        sl_region_copy(&m->graph->region, &(attempt){m->rule, m->root}, sizeof *key);
+    return key && sl_map_put(&f->refusals, key, sizeof *key, (void *)m->refused);
+}
+
 /* What a walk does at a node, with rules[0..count-1]. */
-typedef sl_code visitor(sl_plan *plan, sl_match *m, sl_node *node, const sl_rule *const rules[],
+typedef sl_code visitor(fuser *f, sl_match *m, sl_node *node, const sl_rule *const rules[],
                         size_t count);
 
-static sl_code apply(sl_plan *plan, sl_match *m, sl_node *node, const sl_rule *const rules[],
+static sl_code apply(fuser *f, sl_match *m, sl_node *node, const sl_rule *const rules[],
                      size_t count) {
     for (size_t i = 0; node && i < count;) {
         const char *reason;
         m->rule = rules[i++];
-        if (!match(m, node, &reason)) continue;
+        if (!match(f, m, node, &reason)) continue;
         if (m->rule->rewrite(m) != SL_OK)
             return sl_context(m->st, "rule %s at node '%s'", m->rule->name, node->name);
-        if (!record_fusion(plan, m)) return sl_no_memory(m->st);
+        if (m->refused) return record_refusal(f, m) ? SL_OK : sl_no_memory(m->st);
+        if (!record_fusion(f->plan, m)) return sl_no_memory(m->st);
         node = m->rule->simplifies ? m->made : NULL;
         i = 0;
     }
     return SL_OK;
 }
 
-static sl_code note_near_misses(sl_plan *plan, sl_match *m, sl_node *node,
-                                const sl_rule *const rules[], size_t count) {
+static sl_code note_near_misses(fuser *f, sl_match *m, sl_node *node, const sl_rule *const rules[],
+                                size_t count) {
     for (size_t i = 0; i < count; i++) {
         const char *reason;
         m->rule = rules[i];
         if (m->rule->noted_early && count > 1) continue;
-        if (!match(m, node, &reason) && reason &&
-            !sl_array_push(&plan->near_misses, (sl_near_miss){m->rule->name, node->name, reason}))
+        if (!match(f, m, node, &reason) && reason &&
+            !sl_array_push(&f->plan->near_misses,
+                           (sl_near_miss){m->rule->name, node->name, reason}))
             return sl_no_memory(m->st);
     }
     return SL_OK;
 }
 
-static sl_code walk(sl_plan *plan, visitor *visit, const sl_rule *const rules[], size_t count,
+static sl_code walk(fuser *f, visitor *visit, const sl_rule *const rules[], size_t count,
                     sl_status *st) {
+    if (f->declined_only && visit == note_near_misses) return SL_OK;
+    sl_graph *graph = f->plan->graph;
     sl_sweep sweep = {0};
-    sl_match m = {.graph = plan->graph, .sweep = &sweep, .st = st};
+    sl_match m = {.graph = graph, .sweep = &sweep, .st = st};
     sl_code code = SL_OK;
-    for (sl_node *node = plan->graph->first, *next; node && code == SL_OK; node = next) {
+    for (sl_node *node = graph->first, *next; node && code == SL_OK; node = next) {
         next = node->next;
-        code = visit(plan, &m, node, rules, count);
+        if (!f->declined_only || node->declined) code = visit(f, &m, node, rules, count);
         if (sweep.out_of_memory) code = sl_no_memory(st);
     }
     sl_region_deinit(&sweep.region);
@@ -120,22 +146,23 @@ static sl_code walk(sl_plan *plan, visitor *visit, const sl_rule *const rules[],
     return code;
 }
 
+static size_t changes(const fuser *f) { return f->plan->fusions.count + f->refusals.count; }
+
 /* After any change the earlier rules have the first say again. */
-static sl_code settle(sl_plan *plan, const sl_rule *const rules[], size_t count, sl_status *st) {
+static sl_code settle(fuser *f, const sl_rule *const rules[], size_t count, sl_status *st) {
     for (size_t first = 0, reached = 0; first < count;) {
-        size_t end = first + 1, applied = plan->fusions.count;
+        size_t end = first + 1, before = changes(f);
         while (end < count && rules[first]->simplifies && rules[end]->simplifies) end++;
-        SL_TRY(walk(plan, apply, rules + first, end - first, st));
-        bool changed = plan->fusions.count > applied;
-        if (changed) sl_graph_prune(plan->graph);
+        SL_TRY(walk(f, apply, rules + first, end - first, st));
+        bool changed = changes(f) > before;
+        if (changed) sl_graph_prune(f->plan->graph);
         if (!changed && first >= reached) {
-            if (rules[first]->noted_early)
-                SL_TRY(walk(plan, note_near_misses, rules + first, 1, st));
+            if (rules[first]->noted_early) SL_TRY(walk(f, note_near_misses, rules + first, 1, st));
             reached = end;
         }
         first = changed ? 0 : end;
     }
-    return walk(plan, note_near_misses, rules, count, st);
+    return walk(f, note_near_misses, rules, count, st);
 }
 
 sl_code sl_rule_check_name(const char *name, sl_status *st) {
@@ -154,7 +181,7 @@ static bool is_listed(const sl_words *names, const char *wanted) {
     return false;
 }
 
-sl_code sl_fuse(sl_plan *plan, const sl_planner_settings *settings, sl_status *st) {
+static sl_code fuse(fuser *f, const sl_planner_settings *settings, sl_status *st) {
     const sl_words *without_rules = &settings->without_rules;
     SL_EACH (name, *without_rules) {
         if (!settings->rules) SL_TRY(sl_rule_check_name(*name, st));
@@ -164,7 +191,33 @@ sl_code sl_fuse(sl_plan *plan, const sl_planner_settings *settings, sl_status *s
     for (const sl_rule *const *rule = settings->rules ? settings->rules : sl_rules; listed && *rule;
          rule++)
         listed = is_listed(without_rules, (*rule)->name) || sl_array_push(&rules, *rule);
-    sl_code code = listed ? settle(plan, rules.items, rules.count, st) : sl_no_memory(st);
+    sl_code code = listed ? settle(f, rules.items, rules.count, st) : sl_no_memory(st);
     sl_free(rules.items);
+    sl_map_deinit(&f->refusals);
     return code;
+}
+
+sl_code sl_fuse(sl_plan *plan, const sl_planner_settings *settings, sl_status *st) {
+    return fuse(&(fuser){plan}, settings, st);
+}
+
+static bool is_made_up_for(const sl_near_miss *miss, const sl_fusion fusions[], size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (fusions[i].rule == miss->rule &&
+            strcmp(fusions[i].nodes[fusions[i].node_count - 1], miss->node) == 0)
+            return true;
+    return false;
+}
+
+sl_code sl_fuse_declined(sl_plan *plan, const sl_planner_settings *settings, sl_status *st) {
+    const size_t earlier = plan->fusions.count;
+    SL_TRY(fuse(&(fuser){plan, .declined_only = true}, settings, st));
+    if (plan->fusions.count == earlier) return SL_OK;
+    size_t kept = 0;
+    SL_EACH (miss, plan->near_misses) {
+        if (!is_made_up_for(miss, plan->fusions.items + earlier, plan->fusions.count - earlier))
+            plan->near_misses.items[kept++] = *miss;
+    }
+    plan->near_misses.count = kept;
+    return SL_OK;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/alloc.h"
+#include "engine/device.h"
 
 sl_node *sl_match_take(sl_match *m, const sl_value *value, const sl_op *op) {
     sl_node *node = value ? value->producer : NULL;
@@ -80,8 +81,11 @@ sl_node *sl_match_create(sl_match *m, const sl_op *op, const sl_node *like,
     if (like && like->op == op)
         memcpy(node->attr, like->attr,
                (size_t)sl_attribute_count(op->attributes) * sizeof(sl_attr));
-    for (size_t i = 0; i < sl_match_size(m); i++)
-        node->ignores_padding &= sl_match_at(m, i)->ignores_padding;
+    for (size_t i = 0; i < sl_match_size(m); i++) {
+        const sl_node *old = sl_match_at(m, i);
+        node->ignores_padding &= old->ignores_padding;
+        if (old->declined) node->declined = old->declined;
+    }
     node->rule = m->rule->name;
     return node;
 }
@@ -152,6 +156,14 @@ sl_code sl_match_bypass_all(sl_match *m, sl_value *const values[]) {
 
 sl_code sl_match_bypass(sl_match *m, sl_value *value) { return sl_match_bypass_all(m, &value); }
 
+static bool costs_device_a_node(const sl_match *m, const sl_node *node, sl_text *out_reason) {
+    if (!node->device || sl_device_supports(node->device, node, out_reason)) return false;
+    sl_text ignored;
+    for (size_t i = 0; i < sl_match_size(m); i++)
+        if (sl_device_supports(node->device, sl_match_at(m, i), &ignored)) return true;
+    return false;
+}
+
 sl_code sl_match_replace(sl_match *m, sl_node *node) {
     if (!node) return sl_no_memory(m->st);
     SL_TRY(sl_graph_insert(m->graph, node, m->root, m->root->out_count, m->st));
@@ -160,6 +172,13 @@ sl_code sl_match_replace(sl_match *m, sl_node *node) {
         sl_tensor *with = &node->out[i]->tensor;
         /* The readers were planned with this spelling of the shape. */
         if (!with->data) *with = sl_tensor_shaped(old->dtype, old->rank, old->shape);
+    }
+    sl_text reason;
+    if (costs_device_a_node(m, node, &reason)) {
+        sl_graph_remove(m->graph, node);
+        m->refused = sl_region_format(&m->graph->region,
+                                      "the fused node would leave its device: %s", reason.text);
+        return m->refused ? SL_OK : sl_no_memory(m->st);
     }
     m->made = node;
     return sl_match_bypass_all(m, node->out);

@@ -29,7 +29,8 @@ typedef struct {
     sl_value *first, *second;
     sl_node *nodes[SL_MOST_MATCHED]; /* taken so far, the root first */
     int count;
-    sl_node *made; /* by sl_match_replace */
+    sl_node *made;       /* by sl_match_replace */
+    const char *refused; /* by that instead: why the device cannot run the new node */
     sl_status *st;
 
     /* The rule's own notes, from its pattern to its guard and rewrite. */
@@ -84,7 +85,8 @@ bool sl_match_keeps_shape(const sl_match *m, const sl_value *value);
  * NULL without memory, which sl_match_replace accepts. */
 sl_node *sl_match_create(sl_match *m, const sl_op *op, const sl_node *like,
                          sl_value *const inputs[], int count);
-/* Inserts the node, gives the root's readers its outputs, and removes the matched nodes. */
+/* Inserts the node, gives the root's readers its outputs, and removes the matched nodes. If the
+ * root's device could run one of those but not the new node, it leaves them and sets m->refused. */
 sl_code sl_match_replace(sl_match *m, sl_node *node);
 /* Gives the root's readers a value that exists already, and removes the matched nodes. */
 sl_code sl_match_bypass(sl_match *m, sl_value *value);

@@ -1,5 +1,6 @@
 sources += files(
   'batch_limits.c',
+  'cost.c',
   'edit.c',
   'fuse.c',
   'match.c',
@@ -14,6 +15,7 @@ sources += files(
   'stages.c',
   'rules/duplicate.c',
   'waiting.c',
+  'waves.c',
   'rules/gelu.c',
   'rules/identity.c',
   'rules/layer_norm.c',

@@ -14,7 +14,9 @@ sl_code sl_assign_devices(sl_graph *graph, const sl_planner_settings *settings, 
 sl_code sl_fuse(sl_plan *plan, const sl_planner_settings *settings, sl_status *st);
 /* Takes back to the CPU what an accelerator cannot run or is not worth sending to it, and orders
  * the nodes so that the rest falls into the fewest stages. */
-sl_code sl_partition(sl_graph *graph, sl_status *st);
+sl_code sl_partition(sl_graph *graph, bool *out_declined, sl_status *st);
+/* Fuses what came back to the CPU, and that was kept apart for an accelerator's sake. */
+sl_code sl_fuse_declined(sl_plan *plan, const sl_planner_settings *settings, sl_status *st);
 /* Puts a `pad_ragged` node wherever a ragged value meets a port that cannot take it. */
 sl_code sl_insert_padding(sl_graph *graph, sl_status *st);
 /* Sets the precision of each product with constant weights. Warns, once in a process, of one that

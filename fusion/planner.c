@@ -18,7 +18,9 @@ static sl_code run_passes(sl_plan *plan, const sl_planner_settings *settings, sl
     SL_TRY(sl_assign_devices(plan->graph, settings, st));
     if (fuses) SL_TRY(sl_fuse(plan, settings, st));
     SL_TRY(sl_fold_waiting(plan->graph, false, st));
-    SL_TRY(sl_partition(plan->graph, st));
+    bool declined;
+    SL_TRY(sl_partition(plan->graph, &declined, st));
+    if (fuses && declined) SL_TRY(sl_fuse_declined(plan, settings, st));
     SL_TRY(sl_insert_padding(plan->graph, st));
     sl_choose_precision(plan->graph, settings);
     sl_trace_rows(plan->graph);

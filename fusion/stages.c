@@ -81,6 +81,7 @@ static sl_code place_in_scan(cutter *c, sl_node *node, sl_status *st) {
                        "state '%s': its cycle has nodes of the groups '%s' and '%s'; expected one",
                        scan->name, scan->group->name, node->group->name);
     if (node->group) scan->group = node->group;
+    if (node->device) scan->device = node->device;
     bool placed = append_glue(c, at, node);
     if (node->op == &sl_op_recall)
         c->lives[node->out[0]->id].made_in = at;

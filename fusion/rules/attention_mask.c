@@ -34,7 +34,7 @@ static bool add_leaf(cone *c, sl_value *value, bool read) {
 static bool collect(cone *c, sl_value *value) {
     sl_node *node = value ? value->producer : NULL;
     if (!value || sl_value_constant(value)) return true;
-    if (!node || value->tensor.layout == SL_RAGGED || node->group != c->attention->group)
+    if (!node || value->tensor.layout == SL_RAGGED || !sl_nodes_are_together(node, c->attention))
         return add_leaf(c, value, true);
     for (size_t i = 0; i < c->node_count; i++)
         if (c->nodes[i] == node) return true;
@@ -168,7 +168,7 @@ static sl_code rewrite(sl_match *m) {
     /* Later layers that share the bias need no probes of their own. */
     for (sl_node *layer = m->root; layer && bias->readers.count; layer = layer->next) {
         if (layer->op != &sl_op_attention || layer->in[SL_ATTENTION_BIAS] != bias ||
-            layer->group != node->group)
+            !sl_nodes_are_together(layer, node))
             continue;
         if (!sl_node_connect(layer, SL_ATTENTION_KEY_BIAS, node->out[0]) ||
             !sl_node_connect(layer, SL_ATTENTION_BIAS, NULL))

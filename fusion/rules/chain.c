@@ -150,7 +150,8 @@ const char *sl_chain_guard(sl_match *m, sl_chain_objection *objection) {
 
 static bool try_taking(sl_match *m, const sl_node *node, sl_chain_objection *objection) {
     const sl_value *value = node->out[0];
-    if (node->group != m->root->group || value->exported || objection(m, node)) return false;
+    if (!sl_nodes_are_together(node, m->root) || value->exported || objection(m, node))
+        return false;
     SL_EACH (reader, value->readers) {
         if (place_in_match(m, *reader) < 0) return false;
     }

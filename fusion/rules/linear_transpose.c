@@ -13,7 +13,7 @@ static sl_node *transpose_of(const sl_value *value) {
 
 /* Where the transposed copy may be made anyway, it is the cheaper one to read. */
 static const char *objection(const sl_match *m, const sl_node *transpose) {
-    if (transpose->group != m->root->group && !sl_node_waits(transpose))
+    if (!sl_nodes_are_together(transpose, m->root) && !sl_node_waits(transpose))
         return "its nodes are in different groups";
     bool only_products = !transpose->out[0]->exported;
     for (size_t i = 0; only_products && i < transpose->out[0]->readers.count; i++)

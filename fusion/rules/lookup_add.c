@@ -38,7 +38,7 @@ static const char *objection(const sl_match *m, const sl_node *node) {
 
 static bool may_join(const sl_match *m, const sl_node *node) {
     const sl_value *value = node ? node->out[0] : NULL;
-    return value && node->group == m->root->group && !value->exported &&
+    return value && sl_nodes_are_together(node, m->root) && !value->exported &&
            value->readers.count == (m->first == m->second ? 2u : 1u) && !objection(m, node);
 }
 

@@ -83,10 +83,18 @@ static bool stays_inside(const encoder *e, const sl_node *node) {
     return has_mask_shape(e, node->out[0]) && !node->out[0]->exported;
 }
 
+/* Packed values cannot be cut into requests again, so they must not leave their stage. */
+static bool can_run(const sl_node *node) {
+    sl_text reason;
+    return !node->device || sl_device_supports(node->device, node, &reason);
+}
+
 static const char *mark_inside(const encoder *e) {
     for (const sl_node *node = e->m->root; node; node = node->next) {
         if (!is_layer(e, node) && !reads_inside(e, node)) continue;
         if (node->group != e->m->root->group) return "its nodes are in different groups";
+        if (node->device != e->m->root->device || !can_run(node))
+            return "its device cannot run all of its nodes";
         if (is_exit(e, node)) continue;
         if (!stays_inside(e, node)) return "an output may show a padded position";
         note_on(e, node->out[0])->where = INSIDE;
@@ -100,8 +108,8 @@ static void mark_feeds(const encoder *e) {
         for (int i = 0; note_on(e, node->out[0])->where != OUTSIDE && i < node->in_count; i++) {
             const sl_value *x = node->in[i];
             if (x && x->producer && x->tensor.rank >= 3 && note_on(e, x)->where == OUTSIDE &&
-                token_axes(e, node, i) == 2 && x->producer->group == node->group &&
-                sl_is_token_wise(e->m->graph, x->producer))
+                token_axes(e, node, i) == 2 && sl_nodes_are_together(x->producer, node) &&
+                can_run(x->producer) && sl_is_token_wise(e->m->graph, x->producer))
                 note_on(e, x)->where = FEEDS;
         }
     }
