@@ -61,7 +61,7 @@ static entry *entry_of(const sl_draft *g, sl_wire wire) { return g->entries.item
 static sl_wire add(sl_draft *g, entry fields) {
     fields.name = kept(g, sl_region_format(&g->region, "v%zu", g->entries.count + 1));
     fields.varies = fields.input != NULL;
-    for (int i = 0; !g->failed && i < fields.read_count; i++)
+    for (int i = 0; !g->failed && fields.reads && i < fields.read_count; i++)
         fields.varies |= entry_of(g, fields.reads[i])->varies;
     entry *added = copy(g, &fields, sizeof fields);
     g->failed |= !added || !sl_array_push(&g->entries, added);

@@ -147,9 +147,8 @@ static int64_t size_at(const ledger *book, const sl_value *value, int axis) {
 }
 
 static int64_t bytes_of(const ledger *book, const sl_value *value) {
-    int64_t bytes = value->tensor.dtype == SL_BOOL  ? 1
-                    : value->tensor.dtype == SL_I64 ? sizeof(int64_t)
-                                                    : sizeof(float);
+    const sl_dtype dtype = value->tensor.dtype;
+    int64_t bytes = (int64_t)sl_dtype_size(dtype == SL_BOOL || dtype == SL_I64 ? dtype : SL_F32);
     for (int a = 0; a < value->tensor.rank; a++)
         bytes = sl_dim_mul(NULL, bytes, size_at(book, value, a));
     return bytes;

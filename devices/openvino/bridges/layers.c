@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "devices/openvino/bridge.h"
-#include "kernels/math/elementwise.h"
+#include "nodes/math/step.h"
 #include "nodes/nn/encoder.h"
 #include "nodes/nn/matmul.h"
 
