@@ -114,7 +114,7 @@ static sl_code list(sl_device_list *devices, sl_status *st) {
 
 /* Attention needs the most: two tiles of tokens, and two of scores. */
 static uint64_t local_bytes(uint64_t side) {
-    return 2 * side * (side * SL_CL_HELD_COLUMNS + 1 + side + 1) * sizeof(float);
+    return 2 * side * (side * SL_CL_HELD_COLUMNS + 4 + side + 1) * sizeof(float);
 }
 
 static void read_limits(sl_cl_context *self) {

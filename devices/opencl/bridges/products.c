@@ -136,16 +136,18 @@ static void run_fused(sl_cl_job *job) {
     const sl_tensor *y = call->out[0];
     cl_mem bias = sl_cl_dense_in(job, SL_LINEAR_BIAS), scale = sl_cl_dense_in(job, SL_LINEAR_SCALE);
     cl_mem residual = sl_cl_dense_in(job, SL_LINEAR_RESIDUAL);
+    const int columns = call->in[B]->rank > 1 ? (int)y->shape[y->rank - 1] : 1;
     const sl_cl_epilogue after = {.alpha = (float)call->attr[SL_LINEAR_ALPHA].real,
-                                  .count = (int)sl_tensor_count(y),
-                                  .columns = call->in[B]->rank > 1 ? (int)y->shape[y->rank - 1] : 1,
+                                  .rows = (int)(sl_tensor_count(y) / columns),
+                                  .columns = columns,
                                   .function = functions[call->attr[SL_LINEAR_ACTIVATION].integer],
                                   .has_scale = scale != NULL,
                                   .has_bias = bias != NULL,
                                   .has_residual = residual != NULL};
+    const int64_t items = after.rows * sl_cl_tiles(columns, SL_CL_EPILOGUE_COLUMNS);
     if (y->dtype == SL_F32 &&
         (after.alpha != 1 || after.function >= 0 || bias || scale || residual))
-        SL_CL_LAUNCH(job->queue, EPILOGUE, sl_cl_groups(job->queue, after.count), after,
+        SL_CL_LAUNCH(job->queue, EPILOGUE, sl_cl_groups(job->queue, items), after,
                      sl_cl_out(job, 0).memory, bias, residual, scale);
 }
 

@@ -121,9 +121,11 @@ typedef struct {
     sl_cl_matrices a, b;
 } sl_cl_multiply;
 
+enum { SL_CL_EPILOGUE_COLUMNS = 8 };
+
 typedef struct {
     float alpha;
-    int count, columns;
+    int rows, columns;
     int function; /* an sl_unary, or -1 */
     int has_scale, has_bias, has_residual;
 } sl_cl_epilogue;

@@ -127,10 +127,22 @@ INLINE share share_of(const sl_cl_lines *lines) {
         barrier(CLK_LOCAL_MEM_FENCE);                                                              \
     } while (0)
 
-/* x times a gate that falls to 0 faster than x grows, so the limit at -inf is 0. */
-INLINE float gated(float x, float gate) { return gate == 0 ? 0 : x * gate; }
+/* The activations, for a float or a vector of them, without a branch. GELU is max(x, 0) less
+ * |x| P(-|x|), whose logarithm is the polynomial of kernels/math/vector_math.h. From 16 on that
+ * tail is 0, and inf * 0 would not be. */
+#define DEFINE_ACTIVATE(name, type)                                                                \
+    INLINE type name(int function, type x) {                                                       \
+        const type positive = x < 0 ? 0 : x, a = fabs(x) < 16 ? fabs(x) : 16;                      \
+        if (function == SL_UNARY_RELU) return positive;                                            \
+        if (function == SL_UNARY_TANH) return tanh(x);                                             \
+        if (function == SL_UNARY_SIGMOID) return 1 / (1 + exp(-x));                                \
+        if (function == SL_UNARY_GELU_TANH)                                                        \
+            return positive - a / (1 + exp(1.59576912f * (a + 0.044715f * a * a * a)));            \
+        const type high = -0.0521466322f + a * (0.00719871838f - 0.000488102145f * a);             \
+        return positive - a * exp2(-1 + a * (-1.1510005f + a * (-0.459595829f + a * high)));       \
+    }
 
-INLINE float sigmoid(float x) { return 1 / (1 + exp(-x)); }
+DEFINE_ACTIVATE(activate, float)
 
 INLINE float unary(int function, float x) {
     switch (function) {
@@ -141,13 +153,9 @@ INLINE float unary(int function, float x) {
     case SL_UNARY_EXP: return exp(x);
     case SL_UNARY_LOG: return log(x);
     case SL_UNARY_ERF: return erf(x);
-    case SL_UNARY_TANH: return tanh(x);
-    case SL_UNARY_SIGMOID: return sigmoid(x);
-    case SL_UNARY_RELU: return x < 0 ? 0 : x;
     case SL_UNARY_FLOOR: return floor(x);
     case SL_UNARY_CEIL: return ceil(x);
-    case SL_UNARY_GELU: return gated(x, erfc(-x * M_SQRT1_2_F) / 2);
-    default: return gated(x, sigmoid(1.59576912f * (x + 0.044715f * x * x * x)));
+    default: return activate(function, x);
     }
 }
 
