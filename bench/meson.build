@@ -5,3 +5,6 @@ endforeach
 foreach name : ['echo', 'sender']
   executable(name, name + '.c', dependencies: core, build_by_default: false)
 endforeach
+if have_opencl
+  executable('opencl_products', 'opencl_products.c', dependencies: core, build_by_default: false)
+endif

@@ -1,0 +1,292 @@
+"""The OpenCL back end between Sluice and the driver: transfers, faults, the cache and limits.
+
+The bridges' answers are checked by the conformance suite, one folder up.
+"""
+
+import json
+import os
+import subprocess
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness import BINARY, RpcError, Server, sluice
+
+ENTRIES, WIDTH, ITEMS, BEST = 50, 24, 700, 5
+REPORT_BYTES = 16
+RANDOM = np.random.default_rng(0)
+TABLE = RANDOM.normal(size=(ENTRIES, WIDTH)).astype(np.float32)
+WEIGHT = RANDOM.normal(size=(WIDTH, ITEMS)).astype(np.float32)
+IDS = np.array([3, 49, 0, 17, 3, 8, 21])
+
+LOOKUP = {"rows": {"op": "lookup_table", "inputs": ["table", "ids"]}}
+RANKING = LOOKUP | {
+    "scores": {"op": "matmul", "inputs": ["rows", "weight"]},
+    "odds": {"op": "softmax", "input": "scores"},
+    "best": {"op": "top_k", "input": "odds", "k": BEST},
+}
+
+
+def pipeline(folder, nodes, outputs, **constants):
+    for name, array in (constants | {"ids": IDS}).items():
+        np.save(folder / f"{name}.npy", array)
+    config = {
+        "version": 1,
+        "inputs": {"ids": {"dtype": "int64", "shape": ["rows"]}},
+        "constants": {name: {"file": f"{name}.npy"} for name in constants},
+        "nodes": {name: node | {"group": "all"} for name, node in nodes.items()},
+        "outputs": outputs,
+        "groups": {"all": {"device": "opencl:0", "replicas": 2}},
+    }
+    (folder / "pipeline.yaml").write_text(json.dumps(config))
+    return folder / "pipeline.yaml"
+
+
+def ranking(folder, dtype=np.float32):
+    outputs = {"odds": "best.values", "items": "best.indices"}
+    return pipeline(
+        folder, RANKING, outputs, table=TABLE.astype(dtype), weight=WEIGHT.astype(dtype)
+    )
+
+
+def assert_ranked(got, tolerance=1e-5):
+    scores = np.exp(TABLE[IDS].astype(np.float64) @ WEIGHT)
+    odds = scores / scores.sum(1, keepdims=True)
+    np.testing.assert_allclose(got["odds"], -np.sort(-odds)[:, :BEST], atol=tolerance)
+    np.testing.assert_allclose(
+        np.take_along_axis(odds, got["items"], 1), got["odds"], atol=tolerance
+    )
+
+
+class Driver:
+    """The real driver, behind layer.c."""
+
+    def __init__(self, library, folder):
+        self.folder = folder
+        self.env = {"OPENCL_LAYERS": library, "LAYER_FOLDER": folder}
+
+    def behave(self, mode=""):
+        (self.folder / "mode").write_text(mode)
+
+    def calls(self):
+        """The number noted with each call since the last time, by kind."""
+        found = defaultdict(list)
+        for line in (self.folder / "calls").read_text().splitlines():
+            kind, number = line.split()
+            found[kind].append(int(number))
+        (self.folder / "calls").write_text("")
+        return found
+
+
+@pytest.fixture(scope="module")
+def layer(opencl, tmp_path_factory):
+    library = tmp_path_factory.mktemp("layer") / "layer.so"
+    source = Path(__file__).with_name("layer.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+    sluice("devices", env=Driver(library, library.parent).env)
+    if not (library.parent / "calls").exists():
+        pytest.skip("NOT TESTED: this OpenCL loader has no layers, which came with ocl-icd 2.3")
+    return library
+
+
+@pytest.fixture
+def driver(layer, tmp_path):
+    return Driver(layer, tmp_path)
+
+
+@pytest.fixture
+def lookup(tmp_path):
+    return pipeline(tmp_path, LOOKUP, {"y": "rows"}, table=TABLE)
+
+
+def test_weights_cross_once_and_a_batch_moves_only_its_inputs_and_outputs(driver, tmp_path):
+    with Server(ranking(tmp_path), env=driver.env) as server:
+        loading = driver.calls()
+        assert loading["resident"].count(TABLE.nbytes) == 1
+        assert loading["resident"].count(WEIGHT.nbytes) == 1
+        client = server.connect()
+        created = []
+        for _ in range(6):
+            got = client.infer({"ids": IDS})
+            assert_ranked(got)
+            batch = driver.calls()
+            assert batch["upload"] == [IDS.nbytes]
+            assert batch["download"] == [got["odds"].nbytes, got["items"].nbytes, REPORT_BYTES]
+            assert len(batch["callback"]) == 1
+            assert not batch["wait"] + batch["resident"] + batch["source"] + batch["binary"]
+            created.append(bool(batch["buffer"]))
+        assert sum(created) <= 2, "each replica keeps its buffers"
+
+
+FAULTS = {
+    "allocation": r"clCreateBuffer gave CL_MEM_OBJECT_ALLOCATION_FAILURE \(-4\)",
+    "launch": r"node 'rows': clEnqueueNDRangeKernel gave CL_OUT_OF_RESOURCES \(-5\)",
+    "flush": r"clFlush gave CL_OUT_OF_HOST_MEMORY \(-6\)",
+    "kernel": r"while running: take gave CL_OUT_OF_RESOURCES \(-5\)",
+    "download": r"while running: a download gave .* \(-\d+\)",
+}
+
+
+def assert_faults(client, mode):
+    with pytest.raises(RpcError, match="device opencl:0 failed: .*" + FAULTS[mode]) as caught:
+        client.infer({"ids": IDS})
+    assert caught.value.code == "unavailable"
+
+
+def assert_looks_up(client):
+    np.testing.assert_array_equal(client.infer({"ids": IDS})["y"], TABLE[IDS])
+
+
+def test_a_fault_fails_its_batch_and_the_device_takes_the_next(driver, lookup):
+    with Server(lookup, env=driver.env) as server:
+        client = server.connect()
+        for mode in FAULTS:
+            driver.behave(mode)
+            assert_faults(client, mode)
+            driver.behave()
+            driver.calls()
+            assert_looks_up(client)
+            assert driver.calls()["launch"], mode
+        driver.behave("callback")
+        assert_looks_up(client)
+    assert "runs on the CPU" not in server.log
+
+
+@pytest.mark.parametrize("mode", ["launch", "download"])
+def test_the_cpu_answers_after_three_faults_in_a_row(driver, lookup, mode):
+    with Server(lookup, env=driver.env) as server:
+        client = server.connect()
+        driver.behave(mode)
+        for _ in range(3):
+            assert_faults(client, mode)
+        server.wait_for_log("opencl:0 has failed 3 batches in a row; the stage runs on the CPU")
+        driver.calls()
+        assert_looks_up(client)
+        assert not driver.calls()
+
+
+def test_a_tensor_past_the_largest_buffer_is_too_large(driver, tmp_path):
+    driver.behave("small")
+    target = pipeline(tmp_path, LOOKUP, {"y": "rows"}, table=np.ones((1, 100_000), np.float32))
+    with Server(target, env=driver.env) as server:
+        client = server.connect()
+        with pytest.raises(RpcError, match=r"too_large: .*\[3, 100000\] is too large for opencl:0"):
+            client.infer({"ids": np.zeros(3, np.int64)})
+        assert client.infer({"ids": np.zeros(2, np.int64)})["y"].sum() == 200_000
+
+
+def look_up_once(target, env):
+    ids = target.with_name("ids.npy")
+    done = sluice("run", target, "--input", ids, "--output", "-", env=env)
+    assert done.returncode == 0, done.stderr
+    rows = [json.loads(line)["y"] for line in done.stdout.splitlines()]
+    np.testing.assert_array_equal(np.float32(rows), TABLE[IDS])
+    return done.stderr
+
+
+@pytest.mark.once
+def test_programs_are_cached_and_compiled_again_only_when_unusable(driver, lookup, tmp_path):
+    env = driver.env | {"XDG_CACHE_HOME": tmp_path / "caches"}
+    folder = tmp_path / "caches" / "sluice" / "opencl"
+
+    def compiled(mode=""):
+        driver.behave(mode)
+        assert "warning" not in look_up_once(lookup, env)
+        calls = driver.calls()
+        return len(calls["source"]), len(calls["binary"])
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: look_up_once(lookup, env), range(2)))
+    driver.calls()
+    files = sorted(folder.iterdir())
+    assert [file.name.partition("-")[0] for file in files] == [
+        "copy",
+        "find_id",
+        "take",
+        "transpose",
+    ]
+    assert compiled() == (0, 4)
+
+    flipped = bytearray(files[0].read_bytes())
+    flipped[len(flipped) // 2] ^= 1
+    files[0].write_bytes(flipped)
+    files[1].write_bytes(files[1].read_bytes()[:-1])
+    files[2].write_bytes(files[3].read_bytes())
+    assert compiled() == (3, 1)
+    assert compiled("binaries") == (4, 4)
+    assert compiled("upgraded") == (4, 0)
+    assert sorted(folder.iterdir()) == files
+
+
+def test_a_cache_that_cannot_be_written_earns_one_warning(opencl, lookup):
+    log = look_up_once(lookup, {"XDG_CACHE_HOME": lookup})
+    assert log.count("Not a directory; OpenCL kernels are compiled at every start") == 1
+
+
+def test_a_kernel_that_does_not_compile_is_an_error_at_start(driver, lookup, tmp_path):
+    driver.behave("compiler")
+    done = sluice("explain", lookup, env=driver.env | {"XDG_CACHE_HOME": tmp_path / "caches"})
+    assert done.returncode != 0
+    assert "kernel copy: clBuildProgram gave CL_BUILD_PROGRAM_FAILURE (-11): " in done.stderr
+
+
+def test_without_a_platform_the_error_says_what_to_install(opencl, lookup, tmp_path):
+    (tmp_path / "vendors").mkdir()
+    done = sluice("explain", lookup, env={"OCL_ICD_VENDORS": tmp_path / "vendors"})
+    assert done.returncode == 2
+    assert "there is no device 'opencl:0': no OpenCL platform in " in done.stderr
+    assert "pocl-opencl-icd" in done.stderr
+
+
+@pytest.mark.once
+def test_the_libraries_are_not_linked(opencl):
+    linked = subprocess.check_output(["ldd", BINARY], text=True)
+    assert "libuv" in linked
+    assert "OpenCL" not in linked
+    assert "clblast" not in linked
+
+
+def needs_pocl():
+    if "Portable" not in json.loads(sluice("devices", "--json").stdout)["devices"][0]["driver"]:
+        pytest.skip("NOT TESTED: the first OpenCL device is not PoCL's")
+
+
+@pytest.mark.once
+def test_a_device_with_tiny_work_groups_multiplies_without_clblast(driver, tmp_path):
+    needs_pocl()
+    with Server(ranking(tmp_path), env=driver.env | {"POCL_MAX_WORK_GROUP_SIZE": 7}) as server:
+        assert_ranked(server.connect().infer({"ids": IDS}))
+    assert set(driver.calls()["launch"]) == {4}
+
+
+@pytest.mark.once
+def test_a_gpu_gets_large_work_groups(driver, tmp_path):
+    needs_pocl()
+    driver.behave("gpu")
+    with Server(ranking(tmp_path, np.float16), env=driver.env) as server:
+        assert_ranked(server.connect().infer({"ids": IDS}), tolerance=1e-2)
+    assert set(driver.calls()["launch"]) == {256}
+
+
+@pytest.mark.once
+def test_the_drivers_threads_keep_to_the_affinity_and_take_no_signals(opencl, lookup):
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        server = Server(lookup)
+    finally:
+        os.sched_setaffinity(0, allowed)
+    with server:
+        assert_looks_up(server.connect())
+        threads = {
+            int(each.name): each for each in Path(f"/proc/{server.process.pid}/task").iterdir()
+        }
+        assert all(os.sched_getaffinity(thread) == {min(allowed)} for thread in threads)
+        unblocked = f"SigBlk:\t{0:016}"
+        listening = [
+            each for each in threads if unblocked in (threads[each] / "status").read_text()
+        ]
+        assert listening == [server.process.pid]
