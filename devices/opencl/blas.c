@@ -19,14 +19,15 @@ static bool override(const sl_cl_context *context, const char *kernel, const par
                                     values) == CLBlastSuccess;
 }
 
-/* CLBlast knows GPUs by name, but gives a CPU tiles for local memory, which it does not have. One
- * work-item that holds a block of the result in vector registers is several times as fast. */
+/* CLBlast knows GPUs by name, but gives a CPU tiles that suit a GPU. It is several times as fast if
+ * a work-item holds two vectors of four rows in registers, and a group shares one packed panel of
+ * the right matrix, which in row-major order is CLBlast's A. */
 static void tune_for_cpu(const sl_cl_context *context) {
     const size_t lanes = (size_t)SL_MIN(SL_MAX(context->vector_floats, 4), 16);
     /* clang-format off */
     const parameter tiles[] = {
-        {"MWG", 2 * lanes}, {"NWG", 4}, {"KWG", 32}, {"VWM", lanes}, {"VWN", 4}, {"KWI", 2},
-        {"MDIMC", 1}, {"NDIMC", 1}, {"MDIMA", 1}, {"NDIMB", 1}, {"SA", 0}, {"SB", 0},
+        {"MWG", 2 * lanes}, {"NWG", 32}, {"KWG", 32}, {"VWM", lanes}, {"VWN", 4}, {"KWI", 2},
+        {"MDIMC", 1}, {"NDIMC", 8}, {"MDIMA", 1}, {"NDIMB", 8}, {"SA", 1}, {"SB", 0},
         {"STRM", 0}, {"STRN", 0}, {"GEMMK", 0}, {"KREG", 1}, {0},
     };
     /* clang-format on */
