@@ -39,4 +39,4 @@ foreach name : ['attention', 'chain', 'common', 'copy', 'cum_sum', 'epilogue', '
   kernel_files += 'kernels' / name + '.cl'
 endforeach
 sources += custom_target('opencl_sources', input: kernel_files, output: 'sources.c', capture: true,
-                         command: [find_program('python3'), files('embed.py'), '@INPUT@'])
+                         command: [find_program('python3'), files('embed_kernels.py'), '@INPUT@'])
