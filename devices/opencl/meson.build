@@ -3,7 +3,7 @@ opencl = dependency('OpenCL', required: get_option('opencl'))
 clblast = dependency('clblast', required: get_option('opencl'))
 have_opencl = opencl.found() and clblast.found()
 if not have_opencl
-  sources += files('absent.c')
+  sources += files('backend_absent.c')
   subdir_done()
 endif
 

@@ -100,7 +100,7 @@ void sl_cl_copy_view(sl_cl_job *job, const sl_cl_view *to, const sl_cl_view *fro
     sl_cl_transpose turn = {copy, copy.grid.shape[axis], copy.grid.shape[last],
                             copy.to.strides[axis], copy.from.strides[last]};
     turn.outer.grid.shape[axis] = turn.outer.grid.shape[last] = 1;
-    const int64_t groups = copy.grid.count / turn.rows / turn.columns *
-                           sl_cl_tiles(turn.rows, side) * sl_cl_tiles(turn.columns, side);
+    int64_t groups = sl_cl_tiles(turn.rows, side) * sl_cl_tiles(turn.columns, side);
+    for (int outer = 0; outer < last; outer++) groups *= turn.outer.grid.shape[outer];
     SL_CL_LAUNCH(queue, TRANSPOSE, groups, turn, to->memory, from->memory);
 }

@@ -10,6 +10,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import accelerators
 import numpy as np
 import pytest
 
@@ -243,14 +244,15 @@ def test_without_a_platform_the_error_says_what_to_install(opencl, lookup, tmp_p
 
 @pytest.mark.once
 def test_the_libraries_are_not_linked(opencl):
-    linked = subprocess.check_output(["ldd", BINARY], text=True)
+    linked = subprocess.check_output(["readelf", "--dynamic", BINARY], text=True)
     assert "libuv" in linked
     assert "OpenCL" not in linked
     assert "clblast" not in linked
 
 
 def needs_pocl():
-    if "Portable" not in json.loads(sluice("devices", "--json").stdout)["devices"][0]["driver"]:
+    (first,) = [each for each in accelerators.report()["devices"] if each["name"] == "opencl:0"]
+    if "Portable" not in first["driver"]:
         pytest.skip("NOT TESTED: the first OpenCL device is not PoCL's")
 
 
