@@ -34,6 +34,8 @@ typedef struct {
     sl_target_settings target;          /* if the command loads targets */
     sl_scheduler_settings scheduler;    /* likewise */
     const char *log_level, *log_format; /* likewise */
+    const char *trace_path;             /* if it computes */
+    int64_t trace_limit;
 } sl_invocation;
 
 typedef struct {

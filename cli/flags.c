@@ -46,18 +46,27 @@ static const sl_flag loading_flags[] = {
     {0},
 };
 
+static const sl_flag computing_flags[] = {
+    {"trace", SL_FLAG_TEXT, AT(trace_path), "FILE", NULL,
+     "At the end, write a Chrome/Perfetto trace of batches on their cores and streams"},
+    {"trace-limit", SL_FLAG_COUNT, AT(trace_limit), "N", "100000",
+     "The trace keeps this many of the latest events"},
+    {0},
+};
+
 /* A table of flags and the struct that it fills. */
 typedef struct {
     const sl_flag *flags;
     char *base;
 } flag_set;
 
-enum { SETS = 2 };
+enum { SETS = 3 };
 
 static void list_sets(sl_invocation *call, const sl_command *command, flag_set out[SETS]) {
     static const sl_flag none[] = {{0}};
     out[0] = (flag_set){command->flags ? command->flags : none, call->settings};
     out[1] = (flag_set){command->loads ? loading_flags : none, (char *)call};
+    out[2] = (flag_set){command->computes ? computing_flags : none, (char *)call};
 }
 
 static sl_code parse_count(const char *text, int64_t *out_count, sl_status *st) {

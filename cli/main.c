@@ -7,6 +7,7 @@
 
 #include "cli/flags.h"
 #include "cli/reload.h"
+#include "cli/tracing.h"
 #include "engine/log.h"
 
 #define COMMANDS(X)                                                                                \
@@ -46,6 +47,12 @@ static void bound_team_spinning(char *argv[]) {
     if (setenv("GOMP_SPINCOUNT", "5000", 1) == 0) execv(self, argv);
 }
 
+static int run_traced(const sl_command *command, sl_invocation *call) {
+    int exit_status = sl_cli_begin_trace(call);
+    if (exit_status == SL_EXIT_DONE) exit_status = command->main(call);
+    return sl_cli_end_trace(call, exit_status);
+}
+
 static int run_command(const sl_command *command, char *argv[]) {
     sl_status st;
     sl_invocation call = {.target = {.progress = true, .scheduler = &call.scheduler}};
@@ -58,7 +65,7 @@ static int run_command(const sl_command *command, char *argv[]) {
     else if (help)
         sl_command_help(command);
     else
-        exit_status = command->main(&call);
+        exit_status = run_traced(command, &call);
     sl_invocation_deinit(&call, command);
     return exit_status;
 }

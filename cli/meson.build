@@ -17,4 +17,5 @@ cli_sources = files(
   'serve.c',
   'serve_flags.c',
   'serve_http.c',
+  'tracing.c',
 )

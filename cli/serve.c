@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/reload.h"
 #include "cli/serve_http.h"
+#include "cli/tracing.h"
 #include "engine/alloc.h"
 #include "engine/log.h"
 #include "io/endpoints/check.h"
@@ -271,7 +272,8 @@ static int serve(const sl_invocation *given) {
     bool still_loading = !sl_reloader_close(&s.reloader);
     sl_scheduler_destroy(s.scheduler);
     uv_run(&s.loop, UV_RUN_DEFAULT);
-    if (still_loading) _exit(fflush(stdout) == 0 ? status : SL_EXIT_FAILED);
+    if (still_loading)
+        _exit(sl_cli_end_trace(&call, fflush(stdout) == 0 ? status : SL_EXIT_FAILED));
     uv_loop_close(&s.loop);
     return status;
 }

@@ -10,7 +10,6 @@ typedef struct {
     void *built;
     const sl_graph *graph;
     const sl_stage *stage;
-    _Atomic uint64_t faults;
     atomic_int faults_in_a_row;
     atomic_bool replaced;
     /* The stand-in is prepared when it is needed, since it packs the weights once more. */
@@ -55,9 +54,9 @@ static int64_t arena_bytes(const void *built, sl_symbol_lookup *lookup, void *co
     return self->device->arena_bytes(self->built, lookup, context);
 }
 
-static sl_device_health health(const void *built) {
+static bool replaced(const void *built) {
     const guarded_stage *self = built;
-    return (sl_device_health){atomic_load(&self->faults), atomic_load(&self->replaced)};
+    return atomic_load(&self->replaced);
 }
 
 static void *replica_create(const void *built, int64_t limit_bytes) {
@@ -80,7 +79,6 @@ static void replica_destroy(void *context) {
 
 static void note_fault(guarded_stage *self, sl_status *st) {
     sl_context(st, "device %s failed", self->device->name);
-    atomic_fetch_add(&self->faults, 1);
     const int in_a_row = atomic_fetch_add(&self->faults_in_a_row, 1) + 1;
     sl_log(SL_LOG_WARNING, "pipeline '%s', stage '%s': %s", self->graph->name, self->stage->name,
            st->text);
@@ -114,7 +112,8 @@ static sl_code run_on_host(guarded_replica *replica, sl_batch *batch) {
         replica->on_host = sl_frame_create(self->program, replica->limit_bytes);
         if (!replica->on_host) return sl_no_memory(&batch->status);
     }
-    return sl_frame_run(replica->on_host, batch->in, batch->out, 1, &batch->tally, &batch->status);
+    return sl_frame_run(replica->on_host, batch->in, batch->out, batch->threads, &batch->tally,
+                        &batch->status);
 }
 
 static void submit(void *context, sl_batch *batch) {
@@ -139,7 +138,7 @@ void sl_guarded_device_init(sl_guarded_device *self, const sl_device *guarded,
     self->device.destroy = destroy;
     self->device.each_weight = NULL;
     self->device.arena_bytes = arena_bytes;
-    self->device.health = health;
+    self->device.replaced = replaced;
     self->device.replica_create = replica_create;
     self->device.replica_destroy = replica_destroy;
     self->device.submit = submit;

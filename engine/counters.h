@@ -36,4 +36,6 @@ typedef struct {
     int64_t busy_ns; /* summed over cores, the loop's included */
     uint64_t rows;
     uint64_t batches[SL_BATCH_CLASSES]; /* that succeeded */
+    uint64_t device_ns;     /* that batches spent with an accelerator, summed over its streams */
+    uint64_t device_faults; /* batches that the accelerator itself failed */
 } sl_stage_work;

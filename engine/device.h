@@ -38,11 +38,6 @@ typedef struct {
     const void *how; /* the back end's own */
 } sl_bridge;
 
-typedef struct {
-    uint64_t faults; /* batches that the device itself failed */
-    bool replaced;   /* the stage now runs on the CPU */
-} sl_device_health;
-
 struct sl_device {
     const char *name; /* as --device takes it */
     /* Tables that each end with a zeroed entry, and then NULL. The CPU has none, and runs all.
@@ -64,7 +59,8 @@ struct sl_device {
     void (*each_weight)(const void *built, sl_buffer_visitor *visit, void *context);
     /* Working memory of one replica when the symbols have these values; 0 if it cannot tell. */
     int64_t (*arena_bytes)(const void *built, sl_symbol_lookup *lookup, void *context);
-    sl_device_health (*health)(const void *built); /* set by devices/failover.c, for all */
+    /* The stage now runs on the CPU. devices/failover.c sets this for every accelerator. */
+    bool (*replaced)(const void *built);
 
     /* A replica runs one batch at a time, in at most limit_bytes. NULL without memory. */
     void *(*replica_create)(const void *built, int64_t limit_bytes);

@@ -30,5 +30,6 @@ sources += files(
   'symbols.c',
   'tensor.c',
   'thread.c',
+  'trace.c',
   'units.c',
 )

@@ -98,6 +98,15 @@ typedef struct sl_plan {
     const char *left_out; /* to do so: a rule's name, "fusion" for all of them, or NULL */
 } sl_plan;
 
+/* The CPU runs it in place of an accelerator that kept failing. */
+static inline bool sl_stage_is_replaced(const sl_stage *stage) {
+    return stage->device->replaced && stage->device->replaced(stage->built);
+}
+
+static inline bool sl_stage_is_accelerated(const sl_stage *stage) {
+    return stage->device->host && !sl_stage_is_replaced(stage);
+}
+
 /* After a run on one part: sets counts[SPACE] for the rows that the stage has made. */
 void sl_stage_count_rows(const sl_stage *stage, const sl_tensor out[], int64_t counts[]);
 

@@ -49,6 +49,10 @@ sl_code sl_lane_init(sl_lane *lane, sl_plan *plan, const sl_machine *machine, sl
             sl_duty_create(machine->workers, plan, station->stage, station->placement.replicas);
         if (!station->duty) return sl_no_memory(st);
         SL_TRY(sl_station_init(station, st));
+        if (!inbox->trace) continue;
+        station->traced = sl_trace_name(inbox->trace, plan->graph->name, station->stage->name,
+                                        station->stage->device->name);
+        if (!station->traced) return sl_no_memory(st);
     }
     return SL_OK;
 }
@@ -195,9 +199,12 @@ static void run_if_quick(sl_station *station, int64_t sent, int64_t bytes) {
         return;
     sl_replica *replica = sl_station_take(station, 0);
     if (!replica) return;
-    int64_t start_ns = sl_now_ns();
+    sl_trace_event event = {.start_ns = sl_now_ns(), .track_kind = SL_TRACK_LOOP};
+    if (station->traced) sl_replica_describe(replica, &event);
     sl_replica_run(replica, 1);
-    station->duty->on_loop_ns += sl_now_ns() - start_ns;
+    event.end_ns = sl_now_ns();
+    station->duty->on_loop_ns += event.end_ns - event.start_ns;
+    if (station->traced) sl_trace_add(&event);
 }
 
 void sl_lane_feed(sl_lane *lane) {

@@ -17,6 +17,7 @@ typedef struct {
     _Atomic(sl_flight *) landed; /* newest first */
     _Atomic(sl_job *) jobs;      /* likewise */
     sl_pool *pool;
+    sl_trace *trace; /* or NULL */
 } sl_inbox;
 
 typedef struct sl_lane {

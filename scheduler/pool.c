@@ -156,13 +156,25 @@ static void run_metered(worker *self, sl_replica *replica, int threads) {
     sl_meter_stop(meter, total_ns + (self->clock_ns - start_ns) * threads);
 }
 
+static void run_traced(worker *self, sl_replica *replica, int threads) {
+    sl_trace_event event = {.start_ns = sl_now_ns(), .track_kind = SL_TRACK_CORE};
+    sl_replica_describe(replica, &event);
+    run_metered(self, replica, threads);
+    event.end_ns = self->clock_ns;
+    for (int i = 0; i < threads; i++, event.step = SL_STEP_TEAM) {
+        event.track = self->pool->settings.machine->order[self->index + i];
+        sl_trace_add(&event);
+    }
+}
+
 static bool serve(worker *self, sl_station *station, sl_role role) {
     if (role_of(self->index, station) != role || !sl_station_ready(station)) return false;
     sl_replica *replica = sl_station_take(station, self->index);
     if (!replica) return false;
     bool alone = !delegate(self, true);
-    int threads = alone && !station->stage->light ? borrow(self, station) : 1;
-    run_metered(self, replica, threads);
+    bool computes = !station->stage->light && !sl_stage_is_accelerated(station->stage);
+    int threads = alone && computes ? borrow(self, station) : 1;
+    (station->traced ? run_traced : run_metered)(self, replica, threads);
     give_back(self, threads);
     return true;
 }

@@ -23,9 +23,46 @@ void sl_replica_deinit(sl_replica *replica) {
     sl_free(replica->tensors);
 }
 
+/* With one writer, no locked instruction is needed. */
+static void count_own(_Atomic uint64_t *counter, uint64_t more) {
+    uint64_t before = atomic_load_explicit(counter, memory_order_relaxed);
+    atomic_store_explicit(counter, before + more, memory_order_relaxed);
+}
+
+static int64_t rows_tried(const sl_replica *replica) {
+    int64_t rows = 0;
+    for (size_t p = 0; p < replica->trying; p++) rows += replica->parts[replica->done + p]->rows;
+    return rows;
+}
+
+void sl_replica_describe(const sl_replica *replica, sl_trace_event *event) {
+    event->stage = replica->station->traced;
+    event->rows = rows_tried(replica);
+    event->step = atomic_load(&replica->state) == SL_REPLICA_COMPLETE ? SL_STEP_COLLECT
+                  : sl_stage_is_accelerated(replica->station->stage)  ? SL_STEP_SUBMIT
+                                                                      : SL_STEP_RUN;
+}
+
+static bool device_failed(const sl_replica *replica) {
+    return replica->sent_ns && replica->batch.status.code == SL_UNAVAILABLE;
+}
+
+static void note_return(sl_replica *replica) {
+    const sl_station *station = replica->station;
+    int64_t now_ns = sl_now_ns();
+    count_own(&replica->device_ns, (uint64_t)(now_ns - replica->sent_ns));
+    count_own(&replica->device_faults, device_failed(replica));
+    if (!station->traced) return;
+    sl_trace_add(
+        &(sl_trace_event){station->traced, replica->sent_ns, now_ns, rows_tried(replica),
+                          SL_TRACK_STREAM, (int)(replica - station->replicas),
+                          replica->batch.status.code == SL_OK ? SL_STEP_RUN : SL_STEP_FAILED});
+}
+
 static void complete(sl_batch *batch) {
     sl_replica *replica = SL_CONTAINER_OF(batch, sl_replica, batch);
     sl_station *station = replica->station;
+    if (replica->sent_ns) note_return(replica);
     if (atomic_exchange(&replica->state, SL_REPLICA_COMPLETE) != SL_REPLICA_AWAY) return;
     sl_course *course = station->course;
     atomic_fetch_add(&course->returning, 1);
@@ -103,10 +140,12 @@ static bool submit(sl_replica *replica, int threads) {
     batch->tally = (sl_tally){0};
     batch->status.code = SL_OK;
     batch->complete = complete;
+    replica->sent_ns = 0;
     if (gather_inputs(replica, &batch->status) != SL_OK) return true;
+    if (sl_stage_is_accelerated(stage)) replica->sent_ns = sl_now_ns();
     /* Only a whole pipeline can move to the loop, and a scan's steps say nothing of their number.
      */
-    bool timed = station->index == 0 && !station->next && !replica->scan;
+    bool timed = station->index == 0 && !station->next && !replica->scan && !replica->sent_ns;
     int64_t start_ns = timed ? sl_now_ns() : 0;
     stage->device->submit(replica->context, batch);
     sl_replica_state expected = SL_REPLICA_TAKEN;
@@ -129,36 +168,28 @@ static void count(_Atomic uint64_t *counter, uint64_t more) {
     if (more) atomic_fetch_add_explicit(counter, more, memory_order_relaxed);
 }
 
-/* With one writer, no locked instruction is needed. */
-static void count_own(_Atomic uint64_t *counter, uint64_t more) {
-    uint64_t before = atomic_load_explicit(counter, memory_order_relaxed);
-    atomic_store_explicit(counter, before + more, memory_order_relaxed);
-}
-
 static void count_batch(sl_replica *replica) {
-    uint64_t rows = 0;
-    for (size_t p = 0; p < replica->trying; p++)
-        rows += (uint64_t)replica->parts[replica->done + p]->rows;
+    uint64_t rows = (uint64_t)rows_tried(replica);
     int size_class = rows <= 1 ? 0 : 64 - __builtin_clzll(rows - 1);
     count_own(&replica->batches[SL_MIN(size_class, SL_BATCH_CLASSES - 1)], 1);
     count_own(&replica->rows, rows);
     count(&replica->station->course->batches, !replica->station->next);
 }
 
-/* A failed batch is tried again in halves, until the guilty part stands alone. */
+/* A failed batch is tried again in halves, until the guilty part stands alone. A device's own
+ * fault has no such part. */
 static void end_try(sl_replica *replica, bool failed) {
     sl_station *station = replica->station;
     sl_scan_destroy(replica->scan);
     replica->scan = NULL;
     if (!failed) count_batch(replica);
-    if (failed && replica->trying > 1) {
+    if (failed && replica->trying > 1 && !device_failed(replica)) {
         replica->trying /= 2;
         return;
     }
-    if (failed) {
-        sl_flight_stop(replica->parts[replica->done]->flight, &replica->batch.status);
-        sl_station_stir_all(station);
-    }
+    for (size_t p = 0; failed && p < replica->trying; p++)
+        sl_flight_stop(replica->parts[replica->done + p]->flight, &replica->batch.status);
+    if (failed) sl_station_stir_all(station);
     replica->done += replica->trying;
     replica->trying *= 2;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/service.h"
+#include "engine/trace.h"
 
 /* Zero in a field leaves the choice to the scheduler. */
 typedef struct {
@@ -12,6 +13,7 @@ typedef struct {
         memory_bytes; /* the total for working memory; by default it follows the cgroup's limit */
     int64_t max_team; /* threads for a lone batch */
     int64_t max_streams, stream_idle_ns;
+    sl_trace *trace; /* borrowed; NULL for none */
 } sl_scheduler_settings;
 
 typedef struct sl_scheduler sl_scheduler;

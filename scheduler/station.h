@@ -24,7 +24,8 @@ struct sl_station {
     sl_placement placement;
     sl_duty *duty;
     sl_course *course;
-    sl_station *next; /* NULL for the last */
+    const sl_traced_stage *traced; /* or NULL */
+    sl_station *next;              /* NULL for the last */
     size_t index;
     bool ordered; /* it takes each stream's parts in order */
     bool reports; /* the loop wants to hear whenever parts have passed it */

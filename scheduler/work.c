@@ -21,6 +21,8 @@ void sl_work_add(sl_stage_work *sum, const sl_lane *lane, const sl_station *stat
     for (int r = 0; r < own->placement.replicas; r++) {
         const sl_replica *replica = &own->replicas[r];
         sum->rows += atomic_load_explicit(&replica->rows, memory_order_relaxed);
+        sum->device_ns += atomic_load_explicit(&replica->device_ns, memory_order_relaxed);
+        sum->device_faults += atomic_load_explicit(&replica->device_faults, memory_order_relaxed);
         for (int k = 0; k < SL_BATCH_CLASSES; k++)
             sum->batches[k] += atomic_load_explicit(&replica->batches[k], memory_order_relaxed);
     }

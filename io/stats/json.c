@@ -86,6 +86,13 @@ static json_t *numbers(const sl_cores *set) {
     return array;
 }
 
+static json_t *with_device(json_t *object, const sl_stage *stage, const sl_stage_work *work) {
+    object = with(object, "device", mended(stage->device->name));
+    object = with(object, "device_us", json_integer((json_int_t)(work->device_ns / 1000)));
+    object = with(object, "device_faults", json_integer((json_int_t)work->device_faults));
+    return with(object, "replaced", json_boolean(sl_stage_is_replaced(stage)));
+}
+
 static json_t *stages(const sl_stats *stats, size_t pipeline) {
     const sl_plan *plan = stats->service->plan(stats->service, pipeline);
     json_t *array = json_array();
@@ -104,7 +111,7 @@ static json_t *stages(const sl_stats *stats, size_t pipeline) {
         stage = with(stage, "batch_rows", histogram(&batches, 1));
         stage = with(stage, "waiting", json_integer(load.waiting));
         stage = with(stage, "capacity", json_integer(load.capacity));
-        array = appended(array, stage);
+        array = appended(array, with_device(stage, &plan->stages.items[i], &work));
     }
     return array;
 }

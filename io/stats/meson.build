@@ -4,4 +4,5 @@ sources += files(
   'json.c',
   'metrics.c',
   'process.c',
+  'timeline.c',
 )

@@ -153,6 +153,36 @@ static void write_stages(writer *w) {
     while (next_stage(w)) write_count(w, (uint64_t)load_of(w).capacity);
 }
 
+static bool next_device_stage(writer *w) {
+    while (next_stage(w))
+        if (w->stage->device->host) return true;
+    return false;
+}
+
+static void begin_device_sample(const writer *w) {
+    begin_sample(w, "", "device", w->stage->device->name);
+}
+
+static void write_devices(writer *w) {
+    announce(w, "sluice_stage_device_seconds_total",
+             "Time that batches spent with the accelerator, summed over its streams.");
+    while (next_device_stage(w)) {
+        begin_device_sample(w);
+        end_with_real(w, (double)work_of(w).device_ns / 1e9);
+    }
+    announce(w, "sluice_stage_device_faults_total", "Batches that the accelerator itself failed.");
+    while (next_device_stage(w)) {
+        begin_device_sample(w);
+        end_with_count(w, work_of(w).device_faults);
+    }
+    announce(w, "sluice_stage_device_replaced",
+             "1 once the CPU has replaced a broken accelerator.");
+    while (next_device_stage(w)) {
+        begin_device_sample(w);
+        end_with_count(w, sl_stage_is_replaced(w->stage));
+    }
+}
+
 static void write_socket(writer *w, const sl_socket_counts *socket) {
     for (const sl_figure *figure = sl_subscriber_figures; figure->key; figure++) {
         announce(w, figure->metric, figure->help);
@@ -194,6 +224,7 @@ void sl_stats_write_metrics(const sl_stats *stats, sl_page *page) {
     writer w = {page, stats};
     write_pipelines(&w);
     write_stages(&w);
+    write_devices(&w);
     if (stats->socket) write_socket(&w, stats->socket);
     if (stats->http) write_http(&w, stats->http);
     if (stats->budget) {
