@@ -143,7 +143,7 @@ const sl_bridge sl_ov_moves[] = {
     MOVE(stack, write_concat),
     MOVE(split, write_split),
     {&sl_op_slice, SL_OV_TYPES, 0, "constant steps", slice_declines, SL_OV_HOW(write_slice)},
-    {&sl_op_range, SL_OV_NUMBERS, .on_host = true},
+    {&sl_op_range, SL_TYPE(SL_I64), .on_host = true},
     {&sl_op_constant_of_shape, SL_OV_TYPES, .on_host = true},
     {0},
 };
