@@ -11,6 +11,7 @@ sources += files(
   'bridges/reductions.c',
   'bridges/regrouping.c',
   'buckets.c',
+  'chores.c',
   'compile.c',
   'draft.c',
   'errands.c',

@@ -46,7 +46,8 @@ static bool is_folded(const sl_node *node) {
 
 bool sl_ov_computes(const sl_ov_pass *pass, const sl_node *node) {
     const sl_bridge *bridge = sl_device_bridge(pass->stage->device, node->op);
-    return bridge && !bridge->on_host && !is_folded(node);
+    return bridge && !bridge->on_host && !is_folded(node) &&
+           !sl_ov_would_round(pass->stage->device, node);
 }
 
 bool sl_ov_makes(const sl_ov_pass *pass, const sl_value *value) {
@@ -196,7 +197,11 @@ sl_code sl_ov_pass_run(sl_ov_pass *pass, int64_t limit_bytes, sl_status *st) {
     ledger book = {pass};
     pass->has_empty = false;
     SL_EACH (node, pass->stage->span.nodes) {
-        if (!is_folded(*node) && run_node(pass, &book, *node, limit_bytes, st) != SL_OK)
+        if (is_folded(*node)) continue;
+        const sl_ov_chore *chore = sl_ov_chore_of(pass->chores, *node);
+        if (chore)
+            SL_TRY(sl_ov_chore_run(chore, pass->tensors, limit_bytes, st));
+        else if (run_node(pass, &book, *node, limit_bytes, st) != SL_OK)
             return sl_context(st, "node '%s'", (*node)->name);
     }
     return SL_OK;

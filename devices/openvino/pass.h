@@ -2,7 +2,7 @@
  * and the data of those that the host makes. One thread uses a pass at a time. */
 #pragma once
 
-#include "engine/plan.h"
+#include "devices/openvino/chores.h"
 
 typedef struct {
     const sl_graph *graph;
@@ -12,7 +12,8 @@ typedef struct {
      * and any other with a buffer holds a reference. */
     sl_tensor *tensors;
     sl_tensor **operands;
-    bool has_empty; /* the device would meet a value without elements */
+    const sl_ov_chore *chores; /* for sl_ov_pass_run; the caller sets them */
+    bool has_empty;            /* the device would meet a value without elements */
 } sl_ov_pass;
 
 bool sl_ov_pass_init(sl_ov_pass *pass, const sl_graph *graph, const sl_stage *stage);

@@ -26,10 +26,11 @@ void *sl_ov_replica_create(const void *built, int64_t limit_bytes) {
     sl_ov_stage *stage = self->stage = (sl_ov_stage *)built;
     self->limit_bytes = limit_bytes;
     self->key = sl_calloc(stage->key_length, sizeof *self->key);
-    if (self->key && sl_ov_pass_init(&self->exact, stage->graph, stage->stage) &&
-        (!stage->device->static_shapes ||
-         sl_ov_pass_init(&self->padded, stage->graph, stage->stage)))
-        return self;
+    const bool ready = self->key && sl_ov_pass_init(&self->exact, stage->graph, stage->stage) &&
+                       (!stage->device->static_shapes ||
+                        sl_ov_pass_init(&self->padded, stage->graph, stage->stage));
+    self->exact.chores = self->padded.chores = stage->chores;
+    if (ready) return self;
     sl_ov_replica_destroy(self);
     return NULL;
 }

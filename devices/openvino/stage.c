@@ -56,6 +56,7 @@ static void compile_first(sl_errand *errand) {
 /* With open shapes the model is known now, so what the device refuses is an error at the start. */
 static sl_code prepare(sl_ov_stage *self, const sl_ov_pass *plan, sl_status *st) {
     if (!list_results(self, plan)) return sl_no_memory(st);
+    SL_TRY(sl_ov_chores_create(self->graph, self->stage, &self->chores, st));
     if (self->device->static_shapes || self->results.count == 0) return SL_OK;
     first_model job = {.stage = self, .plan = plan, .st = st};
     sem_init(&job.done, 0, 0);
@@ -87,6 +88,7 @@ sl_code sl_ov_stage_build(const sl_device *device, sl_graph *graph, const sl_sta
 void sl_ov_stage_destroy(void *built) {
     sl_ov_stage *self = built;
     sl_ov_models_destroy(self->models);
+    sl_ov_chores_destroy(self->chores);
     sl_program_destroy(self->program);
     pthread_mutex_destroy(&self->lock);
     sl_free(self->results.items);

@@ -31,6 +31,7 @@ typedef struct {
     const sl_graph *graph;
     const sl_stage *stage;
     sl_ov_values results; /* that the device hands back: outputs, and what checks read */
+    sl_ov_chore *chores;
     cpu_set_t cores;
     size_t key_length;
     pthread_mutex_t lock;

@@ -22,23 +22,20 @@ typedef struct sl_ov_writer {
 static const char narrows[] = "the device would round its integers as floats";
 
 const char *sl_ov_declines(const sl_device *device, const sl_node *node) {
-    const sl_ov_device *own = device->context;
     for (int i = 0; i < node->in_count + node->out_count; i++) {
         const bool result = i >= node->in_count;
         const sl_value *value = result ? node->out[i - node->in_count] : node->in[i];
         if (!value || (!result && sl_ov_is_parameter(node, i))) continue;
         for (int a = 0; a < value->tensor.rank; a++)
             if (value->tensor.shape[a] == 0) return "one of its values is always empty";
-        if (!own->exact_integers && sl_dtype_in(value->tensor.dtype, SL_INTEGERS) &&
-            (result || sl_port_at(node->op->inputs, i)->flags & SL_PORT_T))
-            return narrows;
     }
-    return NULL;
+    return sl_ov_would_round(device, node) && !sl_ov_is_chore(device, node) ? narrows : NULL;
 }
 
 const char *sl_ov_declines_counting(const sl_device *device, const sl_node *node) {
     const sl_ov_device *own = device->context;
-    return own->exact_integers ? sl_ov_declines(device, node) : narrows;
+    return own->exact_integers || sl_ov_is_chore(device, node) ? sl_ov_declines(device, node)
+                                                               : narrows;
 }
 
 bool sl_ov_is_checked(const sl_stage *stage, const sl_node *node, int input) {
