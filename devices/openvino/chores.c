@@ -39,11 +39,19 @@ static bool is_given_by_host(const sl_device *device, const sl_value *value) {
     return op == &sl_op_sizes || op == &sl_op_pad_ragged || (bridge && bridge->on_host);
 }
 
+/* Masks pass through bools on their way from integers to integers. */
+static bool may_be_chore(const sl_device *device, const sl_node *node) {
+    const sl_ov_device *own = device->context;
+    if (own->exact_integers || !sl_device_bridge(device, node->op) || sl_op_multiplies(node->op))
+        return false;
+    return node->out[0]->tensor.dtype == SL_BOOL || sl_ov_would_round(device, node);
+}
+
 bool sl_ov_is_chore(const sl_device *device, const sl_node *node) {
     const sl_node *ancestors[MOST_ANCESTORS] = {node};
     for (int at = 0, count = 1; at < count; at++) {
         node = ancestors[at];
-        if (!node || !sl_ov_would_round(device, node) || sl_op_multiplies(node->op)) return false;
+        if (!node || !may_be_chore(device, node)) return false;
         for (int i = 0; i < node->in_count; i++) {
             if (!node->in[i] || is_given_by_host(device, node->in[i])) continue;
             if (count == MOST_ANCESTORS) return false;
@@ -67,7 +75,7 @@ sl_code sl_ov_chores_create(const sl_graph *graph, const sl_stage *stage, sl_ov_
                             sl_status *st) {
     SL_EACH (node, stage->span.nodes) {
         const sl_bridge *bridge = sl_device_bridge(stage->device, (*node)->op);
-        if (!bridge || bridge->on_host || !sl_ov_would_round(stage->device, *node)) continue;
+        if (!bridge || bridge->on_host || !sl_ov_is_chore(stage->device, *node)) continue;
         sl_ov_chore *chore = sl_calloc(1, sizeof *chore);
         if (!chore) return sl_no_memory(st);
         chore->next = *out_chores;

@@ -9,7 +9,7 @@ typedef struct sl_ov_chore sl_ov_chore;
 
 /* Whether the node computes with integers, which the device would round. */
 bool sl_ov_would_round(const sl_device *device, const sl_node *node);
-/* Whether such a node follows from constants, sizes and tokens alone. */
+/* Whether it is such a node, or makes bools, and follows from constants, sizes and tokens alone. */
 bool sl_ov_is_chore(const sl_device *device, const sl_node *node);
 
 /* Prepares the stage's chores, as a list that the caller destroys even after a failure. */

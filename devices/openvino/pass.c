@@ -47,7 +47,7 @@ static bool is_folded(const sl_node *node) {
 bool sl_ov_computes(const sl_ov_pass *pass, const sl_node *node) {
     const sl_bridge *bridge = sl_device_bridge(pass->stage->device, node->op);
     return bridge && !bridge->on_host && !is_folded(node) &&
-           !sl_ov_would_round(pass->stage->device, node);
+           !sl_ov_is_chore(pass->stage->device, node);
 }
 
 bool sl_ov_makes(const sl_ov_pass *pass, const sl_value *value) {

@@ -61,10 +61,14 @@ inputs:
   number: {{dtype: int32, shape: [rows]}}
 constants:
   table: {{value: {table.tolist()}, dtype: float32}}
+  zero: {{value: 0, dtype: int64}}
   reversed: {{value: [7, 6, 5, 4, 3, 2, 1, 0], dtype: int64}}
 nodes:
   tokens: {{op: tokenize, input: text, tokenizer: {bert}/tokenizer.json}}
-  count: {{op: cum_sum, input: tokens.attention_mask, axis: 1, group: npu}}
+  padding: {{op: equal, inputs: [tokens.input_ids, zero], group: npu}}
+  kept: {{op: not, input: padding, group: npu}}
+  ones: {{op: cast, input: kept, to: int64, group: npu}}
+  count: {{op: cum_sum, input: ones, axis: 1, group: npu}}
   place: {{op: lookup_table, inputs: [reversed, count], group: npu}}
   placed: {{op: lookup_table, inputs: [table, place], group: npu}}
   mean: {{op: pool, inputs: [placed, tokens.attention_mask], mode: mean, normalize: false,
