@@ -239,7 +239,7 @@ const sl_bridge sl_cl_elementwise_bridges[] = {
     {&sl_op_key_bias, SL_CL_TYPES, BY(run_key_bias)},
     {&sl_op_constant_of_shape, SL_CL_TYPES, BY(run_constant_of_shape)},
     {&sl_op_trilu, SL_CL_TYPES, SL_INDICES, BY(run_trilu)},
-    {&sl_op_range, SL_INTEGERS, BY(run_range)},
+    {&sl_op_range, SL_TYPE(SL_I64), BY(run_range)},
     {&sl_op_elementwise, F32, SL_CL_HOW(run_chain, SL_CL_USES(CHAIN), .prepare = prepare_chain)},
     {0},
 };
