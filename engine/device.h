@@ -49,6 +49,9 @@ struct sl_device {
     const sl_device *host; /* with bridges: runs the nodes that they decline */
     int streams;           /* replicas of a stage whose group sets none; 0 for one per core */
     int64_t batch_tokens;  /* likewise the tokens of a batch; 0 for as on the CPU */
+    /* Optional. What it pads a batch's rows or length up to, which then counts towards that limit.
+     */
+    int64_t (*bucket)(int64_t size);
 
     /* Immutable state that replicas share. It borrows the graph and the stage, which is complete
      * but for `built`. The CPU may free the data of constants that it alone reads. */

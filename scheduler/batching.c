@@ -66,8 +66,14 @@ static int64_t cost(const sl_stage *stage, sl_load sum) {
     return stage->pads ? sum.rows * sum.longest : sum.tokens;
 }
 
+static int64_t cost_on_device(const sl_stage *stage, sl_load sum) {
+    int64_t (*bucket)(int64_t) = stage->pads && stage->device ? stage->device->bucket : NULL;
+    return bucket ? bucket(sum.rows) * bucket(sum.longest) : cost(stage, sum);
+}
+
 static bool within_limits(const sl_stage *stage, sl_load sum) {
-    return sum.rows <= stage->settings.max_rows && cost(stage, sum) <= stage->settings.max_tokens &&
+    return sum.rows <= stage->settings.max_rows &&
+           cost_on_device(stage, sum) <= stage->settings.max_tokens &&
            sum.bytes <= MOST_MERGED_BYTES;
 }
 
