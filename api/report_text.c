@@ -77,7 +77,8 @@ static void write_fusions(const json_t *fusions, FILE *out) {
 static void write_self_check(const json_t *check, FILE *out) {
     const char *left_out = sl_report_text(check, "left_out");
     if (!json_is_true(json_object_get(check, "ran")))
-        fprintf(out, "self-check: not run, since fusion is off or no probe suits the inputs\n");
+        fprintf(out, "self-check: not run, since fusion is off, no probe suits the inputs, or a "
+                     "device is too inexact\n");
     else if (*left_out)
         fprintf(out, "self-check: failed, so this plan is without %s\n", left_out);
     else

@@ -62,6 +62,26 @@ static const char *find_culprit(const sl_graph *graph, sl_planner_settings setti
     return sound ? culprit : NULL;
 }
 
+static const sl_device *accelerator_of(const sl_plan *plan) {
+    SL_EACH (stage, plan->stages) {
+        if (stage->device->host) return stage->device;
+    }
+    return NULL;
+}
+
+/* It may well be by design: an NPU computes in 16 bits. */
+static bool accelerator_differs(const sl_graph *graph, sl_planner_settings settings,
+                                const sl_probe *probe, const sl_plan *plan, const sl_status *st) {
+    if (!accelerator_of(plan)) return false;
+    settings.no_fuse = true;
+    sl_plan *unfused = try_without(graph, settings, probe, NULL);
+    sl_plan_release(unfused);
+    if (unfused) return false;
+    sl_log(SL_LOG_WARNING, "self-check of '%s': with or without fusion, %s on %s and on the CPU",
+           graph->name, st->text, accelerator_of(plan)->name);
+    return true;
+}
+
 static sl_code plan_and_check(const sl_graph *graph, const sl_planner_settings *settings,
                               const sl_probe *probe, sl_plan **out_plan, sl_status *st) {
     /* Rounding to a narrow type would hide a faulty rule, or pass for one. */
@@ -69,7 +89,15 @@ static sl_code plan_and_check(const sl_graph *graph, const sl_planner_settings *
     exact.all_f32 = true;
     SL_TRY(plan_copy(graph, &exact, out_plan, st));
     const char *culprit = NULL;
-    if (sl_probe_check(probe, *out_plan, st) != SL_OK) {
+    const sl_code outcome = sl_probe_check(probe, *out_plan, st);
+    if (outcome == SL_UNAVAILABLE && accelerator_of(*out_plan)) {
+        sl_plan_release(*out_plan);
+        *out_plan = NULL;
+        return outcome;
+    }
+    const bool undecided =
+        outcome == SL_INTERNAL && accelerator_differs(graph, exact, probe, *out_plan, st);
+    if (outcome != SL_OK && !undecided) {
         culprit = find_culprit(graph, exact, probe, out_plan, st);
         wanted.no_fuse = !culprit;
     }
@@ -78,7 +106,7 @@ static sl_code plan_and_check(const sl_graph *graph, const sl_planner_settings *
         *out_plan = NULL;
         SL_TRY(plan_without(graph, wanted, culprit, out_plan, st));
     }
-    (*out_plan)->checked = true;
+    (*out_plan)->checked = !undecided;
     (*out_plan)->left_out = wanted.no_fuse ? "fusion" : culprit;
     return SL_OK;
 }

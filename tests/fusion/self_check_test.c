@@ -16,14 +16,34 @@ static const sl_rule sound = {"sound", {&sl_op_identity}, .pattern = always, .re
 static const sl_rule drops_neg = {"drops_neg", {&sl_op_neg}, .pattern = always, .rewrite = drop};
 static const sl_rule drops_exp = {"drops_exp", {&sl_op_exp}, .pattern = always, .rewrite = drop};
 
-static sl_code cpu(void *context, const sl_group *group, const sl_device **out_device,
+static sl_code cpu(void *instead, const sl_group *group, const sl_device **out_device,
                    sl_status *st) {
-    (void)context, (void)group;
-    return sl_device_find("cpu", out_device, st);
+    (void)group;
+    *out_device = instead;
+    return instead ? SL_OK : sl_device_find("cpu", out_device, st);
+}
+
+static void submit_coarsely(void *replica, sl_batch *batch) {
+    batch->status.code = sl_frame_run(replica, batch->in, batch->out, 1, NULL, &batch->status);
+    if (batch->status.code == SL_OK) ((float *)batch->out[0].data)[0] += 0.1f;
+    batch->complete(batch);
+}
+
+static sl_device accelerator(void (*submit)(void *replica, sl_batch *batch)) {
+    static const sl_bridge table[] = {
+        {&sl_op_identity, SL_FLOATS}, {&sl_op_neg, SL_FLOATS}, {&sl_op_exp, SL_FLOATS}, {0}};
+    static const sl_bridge *const tables[] = {table, NULL};
+    sl_device device = sl_device_cpu;
+    device.name = "card";
+    device.bridges = tables;
+    device.types = SL_FLOATS;
+    device.host = &sl_device_cpu;
+    device.submit = submit;
+    return device;
 }
 
 /* Plans exp(-identity(x)) and gives the operators that are left, what is left out, and the log. */
-static sl_status plan_with(const sl_rule *const rules[]) {
+static sl_status plan_on(sl_device *device, const sl_rule *const rules[]) {
     sl_status st;
     sl_graph *g = sl_graph_create("g");
     sl_value *x =
@@ -36,22 +56,25 @@ static sl_status plan_with(const sl_rule *const rules[]) {
     assert_true(log && saved >= 0 && dup2(fileno(log), STDERR_FILENO) >= 0);
     sl_plan *plan;
     sl_code code = sl_plan_create_checked(
-        g, &(sl_planner_settings){.rules = rules, .find_device = cpu}, &plan, &st);
+        g, &(sl_planner_settings){.rules = rules, .find_device = cpu, .context = device}, &plan,
+        &st);
     dup2(saved, STDERR_FILENO);
     close(saved);
     assert_ok(code);
-    assert_true(plan->checked);
 
     char logged[200] = "";
     assert_true(pread(fileno(log), logged, sizeof logged - 1, 0) >= 0);
     fclose(log);
     sl_text left = {""};
     SL_EACH_NODE (node, plan->graph) sl_text_append(&left, "%s ", node->op->name);
+    if (!plan->checked) sl_text_append(&left, "unchecked ");
     if (plan->left_out) sl_text_append(&left, "less %s ", plan->left_out);
     sl_plan_release(plan);
     sl_status_set(&st, SL_OK, "%s%s", left.text, logged);
     return st;
 }
+
+static sl_status plan_with(const sl_rule *const rules[]) { return plan_on(NULL, rules); }
 
 static void sound_rules_pass_in_silence(void **state) {
     (void)state;
@@ -70,6 +93,16 @@ static void two_faulty_rules_end_fusion(void **state) {
     sl_status said = plan_with((const sl_rule *[]){&sound, &drops_neg, &drops_exp, NULL});
     assert_contains(said.text, "identity neg exp less fusion sluice: warning");
     assert_contains(said.text, "running without fusion");
+}
+
+static void a_rule_and_an_accelerator_are_told_apart(void **state) {
+    (void)state;
+    sl_device exact = accelerator(sl_device_cpu.submit), coarse = accelerator(submit_coarsely);
+    assert_contains(plan_on(&exact, (const sl_rule *[]){&drops_neg, &sound, NULL}).text,
+                    "neg exp less drops_neg ");
+    assert_string_equal(plan_on(&coarse, (const sl_rule *[]){&sound, NULL}).text,
+                        "neg exp unchecked sluice: warning: self-check of 'g': with or without "
+                        "fusion, output 'y' differs on card and on the CPU\n");
 }
 
 /* Ranks `numbers` plus a nudge along axis 1, of which a rule loses the nudge. */
@@ -111,6 +144,7 @@ int main(void) {
         cmocka_unit_test(sound_rules_pass_in_silence),
         cmocka_unit_test(a_faulty_rule_is_named_and_left_out),
         cmocka_unit_test(two_faulty_rules_end_fusion),
+        cmocka_unit_test(a_rule_and_an_accelerator_are_told_apart),
         cmocka_unit_test(only_a_near_tie_excuses_another_ranking),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
