@@ -16,7 +16,7 @@ static const sl_flag loading_flags[] = {
     {"cores", SL_FLAG_CORES, AT(scheduler.cores), "LIST", NULL,
      "The cores to use, such as 0-3,8; all by default"},
     {"device", SL_FLAG_TEXT, AT(target.device), "DEVICE", "cpu",
-     "For nodes whose group names none"},
+     "cpu, opencl, openvino, xpu or npu; or one that `sluice devices` lists"},
     {"precision", SL_FLAG_TEXT, AT(target.precision), "P", "f32",
      "f32, bf16 or int8: the arithmetic of products with weights"},
     {"pooling", SL_FLAG_TEXT, AT(target.pooling), "MODE", NULL,
