@@ -3,6 +3,7 @@ sources += files(
   'load.c',
   'plan.c',
   'report.c',
+  'report_bridges.c',
   'report_devices.c',
   'report_dot.c',
   'report_fusion.c',

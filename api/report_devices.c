@@ -1,6 +1,5 @@
 #include "api/report_devices.h"
 
-#include <string.h>
 #include <uv.h>
 
 #include "api/report.h"
@@ -39,9 +38,10 @@ static json_t *bridges_json(const sl_backend *backend) {
     for (const sl_bridge *const *table = backend->bridges; table && *table; table++)
         for (const sl_bridge *bridge = *table; bridge->op; bridge++)
             list = sl_report_append(list,
-                                    json_pack("{ss sb so so ss?}", "op", bridge->op->name,
+                                    json_pack("{ss sb sb so so ss?}", "op", bridge->op->name,
                                               "internal", bridge->op->flags & SL_OP_INTERNAL,
-                                              "types", types_json(bridge->types), "ids",
+                                              "packed", bridge->op->flags & SL_OP_PACKED, "types",
+                                              types_json(bridge->types), "ids",
                                               types_json(bridge->ids), "limits", bridge->limits));
     return list;
 }
@@ -74,61 +74,5 @@ void sl_report_write_devices(const json_t *report, FILE *out) {
         if (*sl_report_text(item, "missing"))
             fprintf(out, "\nno %s: %s\n", sl_report_text(item, "name"),
                     sl_report_text(item, "missing"));
-    }
-}
-
-/* float32 as f32, and so on. */
-static void write_types(const json_t *types, FILE *out) {
-    for (size_t i = 0; i < json_array_size(types); i++) {
-        const char *name = json_string_value(json_array_get(types, i));
-        const char *bits = strpbrk(name, "123456789");
-        fprintf(out, "%s%.*s%s", i ? " " : "", bits ? 1 + (name[0] == 'b') : 0, name,
-                bits ? bits : name);
-    }
-}
-
-static const json_t *bridge_of(const json_t *backend, const char *op) {
-    const json_t *bridge;
-    size_t i;
-    json_array_foreach(json_object_get(backend, "bridges"), i, bridge) {
-        if (strcmp(sl_report_text(bridge, "op"), op) == 0) return bridge;
-    }
-    return NULL;
-}
-
-static void write_cell(const json_t *bridge, FILE *out) {
-    const json_t *ids = json_object_get(bridge, "ids");
-    fprintf(out, bridge ? " " : " no");
-    write_types(json_object_get(bridge, "types"), out);
-    if (json_array_size(ids)) fprintf(out, "; ids ");
-    write_types(ids, out);
-    if (*sl_report_text(bridge, "limits")) fprintf(out, "; %s", sl_report_text(bridge, "limits"));
-    fprintf(out, " |");
-}
-
-/* Unless an earlier back end has had it written. */
-static void write_row(const json_t *backends, size_t backend, const json_t *bridge, FILE *out) {
-    const char *op = sl_report_text(bridge, "op");
-    for (size_t i = 0; i < backend; i++)
-        if (bridge_of(json_array_get(backends, i), op)) return;
-    fprintf(out, "| `%s`%s |", op,
-            json_is_true(json_object_get(bridge, "internal")) ? " (fused)" : "");
-    for (size_t i = 0; i < json_array_size(backends); i++)
-        write_cell(bridge_of(json_array_get(backends, i), op), out);
-    fprintf(out, "\n");
-}
-
-void sl_report_write_bridges(const json_t *report, FILE *out) {
-    const json_t *backends = json_object_get(report, "backends");
-    fprintf(out, "| Operator |");
-    for (size_t i = 0; i < json_array_size(backends); i++)
-        fprintf(out, " %s |", sl_report_text(json_array_get(backends, i), "name"));
-    fprintf(out, "\n|---|");
-    for (size_t i = 0; i < json_array_size(backends); i++) fprintf(out, "---|");
-    fprintf(out, "\n");
-    for (size_t i = 0; i < json_array_size(backends); i++) {
-        const json_t *bridges = json_object_get(json_array_get(backends, i), "bridges");
-        for (size_t b = 0; b < json_array_size(bridges); b++)
-            write_row(backends, i, json_array_get(bridges, b), out);
     }
 }

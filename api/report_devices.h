@@ -9,5 +9,5 @@
  * or NULL without memory. */
 json_t *sl_report_devices(bool search);
 void sl_report_write_devices(const json_t *report, FILE *out);
-/* A table in Markdown, which is also the manual's. */
-void sl_report_write_bridges(const json_t *report, FILE *out);
+/* A table in Markdown, which is also the manual's. False without memory. */
+bool sl_report_write_bridges(const json_t *report, FILE *out);

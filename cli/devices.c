@@ -9,15 +9,17 @@ typedef struct {
 static int devices(const sl_invocation *call) {
     const settings *own = call->settings;
     json_t *report = sl_report_devices(!own->bridges || own->json);
-    if (!report) return sl_cli_fail(&(sl_status){SL_NO_MEMORY, "out of memory"});
-    if (own->json) {
+    bool written = report;
+    if (report && own->json) {
         json_dumpf(report, stdout, JSON_INDENT(2));
         printf("\n");
-    } else {
-        (own->bridges ? sl_report_write_bridges : sl_report_write_devices)(report, stdout);
+    } else if (report && own->bridges) {
+        written = sl_report_write_bridges(report, stdout);
+    } else if (report) {
+        sl_report_write_devices(report, stdout);
     }
     json_decref(report);
-    return SL_EXIT_DONE;
+    return written ? SL_EXIT_DONE : sl_cli_fail(&(sl_status){SL_NO_MEMORY, "out of memory"});
 }
 
 const sl_command sl_command_devices = {
