@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "devices/openvino/bridge.h"
+#include "devices/openvino/buckets.h"
 #include "devices/openvino/replica.h"
 #include "engine/alloc.h"
 #include "engine/log.h"
@@ -76,6 +77,7 @@ static void describe(sl_ov_device *self, const sl_device_info *info) {
         .context = self,
         .streams = default_streams(info->hardware),
         .batch_tokens = BATCH_TOKENS,
+        .bucket = self->static_shapes ? sl_ov_bucket : NULL,
         .build = sl_ov_stage_build,
         .destroy = sl_ov_stage_destroy,
         .arena_bytes = sl_ov_stage_arena_bytes,

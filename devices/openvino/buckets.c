@@ -8,9 +8,10 @@
 
 enum { FEWEST_TOKENS = 8 };
 
-static int64_t bucket(int64_t size, int64_t least) {
-    while (least < size) least *= 2;
-    return least;
+int64_t sl_ov_bucket(int64_t size) {
+    int64_t bucket = 1;
+    while (bucket < size) bucket *= 2;
+    return bucket;
 }
 
 /* 0 if rows may not be added. */
@@ -65,7 +66,8 @@ typedef struct {
 } padding;
 
 static int64_t padded_length(int64_t length, padding how) {
-    const int64_t step = how.fraction ? bucket(length, FEWEST_TOKENS) / how.fraction : 1;
+    const int64_t step =
+        how.fraction ? sl_ov_bucket(SL_MAX(length, FEWEST_TOKENS)) / how.fraction : 1;
     return (length + step - 1) / step * step;
 }
 
@@ -73,12 +75,12 @@ static bool adds_any(const sl_stage *stage, const sl_tensor in[], padding how) {
     for (size_t i = 0; i < stage->span.inputs.count; i++)
         if (in[i].layout == SL_RAGGED && padded_length(in[i].shape[1], how) > in[i].shape[1])
             return true;
-    return how.rows && bucket(how.rows, 1) > how.rows;
+    return how.rows && sl_ov_bucket(how.rows) > how.rows;
 }
 
 static sl_code run_padded(sl_ov_pass *pass, const sl_tensor in[], padding how, int64_t limit_bytes,
                           sl_status *st) {
-    const int64_t wanted = bucket(how.rows, 1);
+    const int64_t wanted = sl_ov_bucket(how.rows);
     for (size_t i = 0; i < pass->stage->span.inputs.count; i++) {
         const sl_value *value = pass->stage->span.inputs.items[i];
         sl_tensor input = in[i];

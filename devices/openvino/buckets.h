@@ -3,6 +3,9 @@
 
 #include "devices/openvino/pass.h"
 
+/* As sl_device has it. */
+int64_t sl_ov_bucket(int64_t size);
+
 /* Runs `padded` on the inputs with more rows and tokens, as far as that changes no answer and
  * breaks no limit. False if they keep their shapes; `padded` is then clear. */
 bool sl_ov_pad(sl_ov_pass *padded, const sl_tensor in[], int64_t limit_bytes);

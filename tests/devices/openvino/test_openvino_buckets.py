@@ -90,6 +90,28 @@ groups: {{npu: {{device: npu}}, other: {{device: npu}}}}
     assert compiled(server.log.partition("listening on")[2]) == [(1, 8)]
 
 
+@pytest.mark.once
+def test_padding_counts_towards_a_batchs_tokens(openvino, bert, tmp_path):
+    """Seven texts of 9 tokens would fit in 64, but their bucket has twice as many."""
+    (tmp_path / "full.yaml").write_text(f"""
+inputs:
+  text: {{dtype: string, shape: [rows]}}
+nodes:
+  model: {{op: model, path: {bert}, pooling: mean, input: text, group: all}}
+outputs: {{embedding: model}}
+groups:
+  all: {{device: "{openvino}", replicas: 1, batch: {{max_tokens: 64, wait: 600s}}}}
+""")
+    with Server(tmp_path / "full.yaml", *DEBUG, env=STATIC) as server:
+        client = server.connect()
+        for _ in range(8):
+            client.send_infer({"text": texts(1, 9)})
+        assert all(client.receive().error is None for _ in range(4))
+        client.reset()  # the other four would wait for a fuller batch
+    assert compiled(server.log.partition("listening on")[2]) == [(4, 16)]
+
+
+@pytest.mark.once
 def test_added_rows_change_no_answer_and_hide_no_bad_id(openvino, tmp_path):
     table = np.arange(10, dtype=np.float32).reshape(5, 2)
     (tmp_path / "lookup.yaml").write_text(f"""

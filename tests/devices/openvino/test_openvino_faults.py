@@ -90,7 +90,7 @@ def test_a_bucket_that_does_not_compile_fails_only_its_own_batches(mocked, fault
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("name", ["openvino:CPU"])
+@pytest.mark.parametrize("name", ["openvino:CPU", "openvino:NPU"])
 def test_a_stage_that_does_not_compile_is_an_error_at_start(mocked, faults, scores, name):
     (faults / COMPILE).touch()
     done = sluice("check", scores, env=mocked | {"DEVICE": name})
