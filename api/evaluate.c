@@ -117,10 +117,10 @@ sl_code sl_target_evaluate(const void *context, sl_graph *graph, const sl_tensor
     e.piece_rows = e.plan->part_rows ? PIECE_ROWS : UNCUT_PIECE_ROWS;
     e.pieces = (size_t)((e.rows + e.piece_rows - 1) / e.piece_rows);
     e.results = sl_calloc(outputs * e.pieces, sizeof *e.results);
-    const sl_scheduler_settings defaults = {0};
-    sl_code code = e.results
-                       ? schedule(&e, settings->scheduler ? settings->scheduler : &defaults, st)
-                       : sl_no_memory(st);
+    sl_scheduler_settings own =
+        settings->scheduler ? *settings->scheduler : (sl_scheduler_settings){0};
+    own.trace = NULL; /* a reload's workers share cores with the server's, and may outlive it */
+    sl_code code = e.results ? schedule(&e, &own, st) : sl_no_memory(st);
     sl_plan_release(e.plan);
     if (code == SL_OK) code = join_results(&e, outputs, out, st);
     for (size_t i = 0; e.results && i < outputs * e.pieces; i++) sl_tensor_release(&e.results[i]);

@@ -165,7 +165,7 @@ bool sl_report_add_tuning(json_t *report, const sl_plan *plan) {
     const int64_t deadline = sl_now_ns() + budget_ns;
     json_t *list = json_array();
     SL_EACH_NODE (node, plan->graph) {
-        if (!multiplies_at_run_time(node)) continue;
+        if (node->device || !multiplies_at_run_time(node)) continue;
         list = sl_report_append(list, sl_now_ns() < deadline
                                           ? product_json(plan->graph, node)
                                           : untimed_json(node, "the second for timing is spent"));
