@@ -23,7 +23,7 @@ def arguments() -> argparse.Namespace:
     add("--model", default="hf:Xenova/all-MiniLM-L6-v2", help="hf:ORG/NAME or a model folder")
     add("--device", default="opencl:0", help="as `sluice devices` names it")
     add("--sample", type=runs.count, default=640, help="texts in each of Sluice's turns")
-    add("--seconds", type=seconds, default=3, help="of each of CLBlast's turns")
+    add("--seconds", type=seconds, default=1.5, help="of CLBlast's turn in each layout")
     add("--rounds", type=runs.count, default=5)
     add("--sluice", type=Path, default=runs.BUILD / "sluice")
     return parser.parse_args()

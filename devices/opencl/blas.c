@@ -21,7 +21,7 @@ static bool override(const sl_cl_context *context, const char *kernel, const par
 
 /* CLBlast knows GPUs by name, but gives a CPU tiles that suit a GPU. It is several times as fast if
  * a work-item holds two vectors of four rows in registers, and a group shares one packed panel of
- * the right matrix, which in row-major order is CLBlast's A. */
+ * the weights, which are CLBlast's A. */
 static void tune_for_cpu(const sl_cl_context *context) {
     const size_t lanes = (size_t)SL_MIN(SL_MAX(context->vector_floats, 4), 16);
     /* clang-format off */
@@ -30,14 +30,22 @@ static void tune_for_cpu(const sl_cl_context *context) {
         {"MDIMC", 1}, {"NDIMC", 8}, {"MDIMA", 1}, {"NDIMB", 8}, {"SA", 1}, {"SB", 0},
         {"STRM", 0}, {"STRN", 0}, {"GEMMK", 0}, {"KREG", 1}, {0},
     };
+    /* The four direct kernels then never run, but are compiled: these make them the smallest. */
+    const parameter unused[] = {
+        {"WGD", 1}, {"MDIMCD", 1}, {"NDIMCD", 1}, {"MDIMAD", 1}, {"NDIMBD", 1}, {"KWID", 1},
+        {"VWMD", 1}, {"VWND", 1}, {"PADA", 0}, {"PADB", 0}, {0},
+    };
     /* clang-format on */
-    if (override(context, "Xgemm", tiles))
-        override(context, "GemmRoutine", (const parameter[]){{"XGEMM_MIN_INDIRECT_SIZE", 1}, {0}});
+    if (override(context, "Xgemm", tiles) &&
+        override(context, "GemmRoutine", (const parameter[]){{"XGEMM_MIN_INDIRECT_SIZE", 1}, {0}}))
+        override(context, "XgemmDirect", unused);
+    override(context, "Padtranspose",
+             (const parameter[]){{"PADTRA_PAD", 0}, {"PADTRA_TILE", 8}, {"PADTRA_WPT", 1}, {0}});
 }
 
 /* One product of numbers: the first of the buffer by itself, into the second. */
 static sl_code multiply_once(cl_command_queue queue, cl_mem numbers, bool batched, sl_status *st) {
-    const CLBlastLayout layout = CLBlastLayoutRowMajor;
+    const CLBlastLayout layout = CLBlastLayoutColMajor;
     const CLBlastTranspose plain = CLBlastTransposeNo;
     const cl_int error =
         batched ? sl_cl.SgemmStridedBatched(layout, plain, plain, 1, 1, 1, 1, numbers, 0, 1, 1,
@@ -98,32 +106,34 @@ bool sl_cl_blas_takes(const sl_cl_matrices *matrices, int rows, int columns) {
 static cl_mem room_for(sl_cl_job *job, size_t m, size_t n, size_t k, operand a, operand b) {
     sl_cl_queue *queue = job->queue;
     size_t bytes = 0;
-    sl_cl_check(sl_cl.SGemmTempBufferSize(CLBlastLayoutRowMajor, a.turn, b.turn, m, n, k, a.offset,
-                                          a.lead, b.offset, b.lead, 0, n, &queue->handle, &bytes),
+    sl_cl_check(sl_cl.SGemmTempBufferSize(CLBlastLayoutColMajor, a.turn, b.turn, m, n, k, a.offset,
+                                          a.lead, b.offset, b.lead, 0, m, &queue->handle, &bytes),
                 "CLBlastSGemmTempBufferSize", &queue->status);
     const sl_tensor floats =
         sl_tensor_shaped(SL_F32, 1, (sl_dim[]){(sl_dim)(bytes / sizeof(float))});
     return bytes ? sl_cl_temporary(job, &floats).memory : NULL;
 }
 
+/* Read in column-major order, the same memory holds the transposes, and y' = b' a'. Told of
+ * row-major order, CLBlast would compute y' too, and then turn it in a pass of its own. */
 void sl_cl_blas_multiply(sl_cl_job *job, const sl_cl_multiply *product, int batches, cl_mem y,
                          cl_mem a, cl_mem b) {
     sl_cl_queue *queue = job->queue;
     if (sl_cl_failed(queue)) return;
-    const size_t m = (size_t)product->m, n = (size_t)product->n, k = (size_t)product->k;
-    const operand left = operand_of(&product->a, product->m, product->k);
-    const operand right = operand_of(&product->b, product->k, product->n);
+    const size_t m = (size_t)product->n, n = (size_t)product->m, k = (size_t)product->k;
+    const operand left = operand_of(&product->b, product->k, product->n);
+    const operand right = operand_of(&product->a, product->m, product->k);
     cl_mem room = batches == 1 ? room_for(job, m, n, k, left, right) : NULL;
     cl_event *event = sl_cl_next_event(queue);
     if (!event) return;
     const cl_int error =
         batches == 1
-            ? sl_cl.SgemmWithTempBuffer(CLBlastLayoutRowMajor, left.turn, right.turn, m, n, k, 1, a,
-                                        left.offset, left.lead, b, right.offset, right.lead, 0, y,
-                                        0, n, &queue->handle, event, room)
-            : sl_cl.SgemmStridedBatched(CLBlastLayoutRowMajor, left.turn, right.turn, m, n, k, 1, a,
-                                        left.offset, left.lead, left.stride, b, right.offset,
-                                        right.lead, right.stride, 0, y, 0, n, m * n,
+            ? sl_cl.SgemmWithTempBuffer(CLBlastLayoutColMajor, left.turn, right.turn, m, n, k, 1, b,
+                                        left.offset, left.lead, a, right.offset, right.lead, 0, y,
+                                        0, m, &queue->handle, event, room)
+            : sl_cl.SgemmStridedBatched(CLBlastLayoutColMajor, left.turn, right.turn, m, n, k, 1, b,
+                                        left.offset, left.lead, left.stride, a, right.offset,
+                                        right.lead, right.stride, 0, y, 0, m, m * n,
                                         (size_t)batches, &queue->handle, event);
     sl_cl_enqueued(queue, error, "CLBlastSgemm", "a matrix product");
 }
