@@ -43,6 +43,13 @@ sl_code sl_cl_load(sl_status *st) {
     return loading.code;
 }
 
+sigset_t sl_cl_block_signals(void) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    return before;
+}
+
 #define NAMED(error) [-(error)] = #error
 
 void sl_cl_blame(sl_status *st, const char *call, cl_int error) {

@@ -4,6 +4,7 @@
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <clblast_c.h>
+#include <signal.h>
 
 #include "engine/status.h"
 
@@ -33,6 +34,10 @@ extern sl_cl_functions sl_cl;
 
 /* Any thread may call it. A failure says what to install. */
 sl_code sl_cl_load(sl_status *st);
+
+/* Drivers start threads, which inherit the caller's mask, and signals are for the loop's thread.
+ * Gives the mask to restore. */
+sigset_t sl_cl_block_signals(void);
 
 /* Sets the status to SL_UNAVAILABLE, naming the call and its error. */
 void sl_cl_blame(sl_status *st, const char *call, cl_int error);

@@ -2,7 +2,6 @@
 #include "devices/backend.h"
 
 #include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,14 +28,6 @@ typedef struct {
     cl_device_id ids[MOST_DEVICES];
     cl_uint count;
 } roster;
-
-/* Drivers start threads, which inherit the caller's mask, and signals are for the loop's thread. */
-static sigset_t block_signals(void) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    return before;
-}
 
 /* PoCL's threads inherit the affinity, but it would start one for each core of the machine. */
 static void limit_pocl_threads(void) {
@@ -65,7 +56,7 @@ static sl_code find_devices(roster *out_found, sl_status *st) {
     out_found->count = 0;
     SL_TRY(sl_cl_load(st));
     pthread_once(&once, limit_pocl_threads);
-    const sigset_t before = block_signals();
+    const sigset_t before = sl_cl_block_signals();
     ask_platforms(out_found);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (out_found->count) return SL_OK;
@@ -152,7 +143,7 @@ static sl_device interface_of(sl_cl_context *self) {
 
 static sl_code start(sl_cl_context *self, sl_status *st) {
     cl_int error = CL_SUCCESS;
-    const sigset_t before = block_signals();
+    const sigset_t before = sl_cl_block_signals();
     self->handle = sl_cl.CreateContext(NULL, 1, &self->id, NULL, NULL, &error);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     SL_TRY(sl_cl_check(error, "clCreateContext", st));

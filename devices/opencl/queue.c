@@ -2,11 +2,23 @@
 
 #include <string.h>
 
+static void open_handle(sl_cl_queue *queue) {
+    const sl_cl_context *context = queue->stage->context;
+    cl_int error = CL_SUCCESS;
+    queue->handle = sl_cl.CreateCommandQueue(context->handle, context->id, 0, &error);
+    sl_cl_check(error, "clCreateCommandQueue", &queue->status);
+}
+
 void sl_cl_queue_init(sl_cl_queue *queue, const sl_cl_stage *stage, int64_t limit_bytes) {
     *queue = (sl_cl_queue){.stage = stage,
                            .on_device = {stage->context, limit_bytes},
                            .pinned = {stage->context, limit_bytes, .pinned = true},
                            .limit_bytes = limit_bytes};
+    /* A driver may start a thread for a queue, which must not inherit a worker's one core. Should
+     * this fail, the first batch tries again. */
+    const sigset_t before = sl_cl_block_signals();
+    open_handle(queue);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void forget_commands(sl_cl_queue *queue) {
@@ -40,11 +52,7 @@ void sl_cl_queue_begin(sl_cl_queue *queue) {
     queue->host_bytes = 0;
     queue->tests.count = 0;
     queue->report = NULL;
-    if (queue->handle) return;
-    const sl_cl_context *context = queue->stage->context;
-    cl_int error = CL_SUCCESS;
-    queue->handle = sl_cl.CreateCommandQueue(context->handle, context->id, 0, &error);
-    sl_cl_check(error, "clCreateCommandQueue", &queue->status);
+    if (!queue->handle) open_handle(queue);
 }
 
 static bool has_room(sl_cl_queue *queue, int64_t bytes) {

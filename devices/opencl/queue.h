@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct {
     const sl_cl_stage *stage;
-    cl_command_queue handle; /* NULL until a batch needs it, and after a fault */
+    cl_command_queue handle; /* NULL from a fault until the next batch */
     cl_kernel kernels[SL_CL_KERNEL_END];
     sl_cl_pool on_device, pinned;
     int64_t limit_bytes;
