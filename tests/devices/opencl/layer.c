@@ -3,6 +3,7 @@
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -69,19 +70,43 @@ static cl_int write_buffer(cl_command_queue queue, cl_mem memory, cl_bool blocks
                                       event);
 }
 
-/* A real failure: the download depends on an event that the flush then ends with an error. */
+static void *open_when_told(void *gate) {
+    while (mode_is("slow")) usleep(1000);
+    real->clSetUserEventStatus(gate, CL_COMPLETE);
+    real->clReleaseEvent(gate);
+    return NULL;
+}
+
+/* An event for the queue's next command to wait for. It completes when the mode changes, or, for a
+ * real failure, the flush ends it with an error. */
+static cl_event make_gate(cl_command_queue queue, bool slow) {
+    cl_context context;
+    real->clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, NULL);
+    cl_event gate = real->clCreateUserEvent(context, NULL);
+    real->clRetainEvent(gate);
+    if (slow) {
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, open_when_told, gate) == 0) pthread_detach(thread);
+    } else {
+        real->clFinish(queue);
+        doomed = gate;
+    }
+    return gate;
+}
+
 static cl_int read_buffer(cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset,
                           size_t size, void *to, cl_uint count, const cl_event *waits,
                           cl_event *event) {
     note(blocks ? "wait" : "download", size);
-    if (!mode_is("download") || doomed)
+    const bool slow = mode_is("slow");
+    if (!slow && (!mode_is("download") || doomed))
         return real->clEnqueueReadBuffer(queue, memory, blocks, offset, size, to, count, waits,
                                          event);
-    cl_context context;
-    real->clFinish(queue);
-    real->clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, NULL);
-    cl_event gate = doomed = real->clCreateUserEvent(context, NULL);
-    return real->clEnqueueReadBuffer(queue, memory, blocks, offset, size, to, 1, &gate, event);
+    cl_event gate = make_gate(queue, slow);
+    const cl_int error =
+        real->clEnqueueReadBuffer(queue, memory, blocks, offset, size, to, 1, &gate, event);
+    real->clReleaseEvent(gate);
+    return error;
 }
 
 static cl_int flush(cl_command_queue queue) {
@@ -96,6 +121,11 @@ static cl_int flush(cl_command_queue queue) {
 static cl_int finish(cl_command_queue queue) {
     note("wait", 0);
     return real->clFinish(queue);
+}
+
+static cl_int wait_for(cl_uint count, const cl_event *events) {
+    note("wait", count);
+    return real->clWaitForEvents(count, events);
 }
 
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const size_t *offset,
@@ -144,6 +174,7 @@ cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *below, cl_uint *out_cou
         .clEnqueueReadBuffer = read_buffer,
         .clFlush = flush,
         .clFinish = finish,
+        .clWaitForEvents = wait_for,
         .clEnqueueNDRangeKernel = launch,
         .clGetEventInfo = event_info,
         .clSetEventCallback = set_callback,

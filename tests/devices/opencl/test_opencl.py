@@ -5,7 +5,12 @@ The bridges' answers are checked by the conformance suite, one folder up.
 
 import json
 import os
+import re
+import select
+import signal
 import subprocess
+import time
+import urllib.request
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,7 +19,7 @@ import accelerators
 import numpy as np
 import pytest
 
-from harness import BINARY, RpcError, Server, sluice
+from harness import BINARY, PATIENCE_S, RpcError, Server, sluice
 
 ENTRIES, WIDTH, ITEMS, BEST = 50, 24, 700, 5
 REPORT_BYTES = 16
@@ -81,6 +86,12 @@ class Driver:
         (self.folder / "calls").write_text("")
         return found
 
+    def wait_for(self, kind, count):
+        deadline = time.monotonic() + PATIENCE_S
+        while (self.folder / "calls").read_text().count(f"{kind} ") < count:
+            assert time.monotonic() < deadline, self.calls()
+            time.sleep(0.005)
+
 
 @pytest.fixture(scope="module")
 def layer(opencl, tmp_path_factory):
@@ -103,6 +114,7 @@ def lookup(tmp_path):
     return pipeline(tmp_path, LOOKUP, {"y": "rows"}, table=TABLE)
 
 
+@pytest.mark.once
 def test_weights_cross_once_and_a_batch_moves_only_its_inputs_and_outputs(driver, tmp_path):
     with Server(ranking(tmp_path), env=driver.env) as server:
         loading = driver.calls()
@@ -141,6 +153,35 @@ def assert_looks_up(client):
     np.testing.assert_array_equal(client.infer({"ids": IDS})["y"], TABLE[IDS])
 
 
+def health(client):
+    (stage,) = client.call("stats")["stages"]["pipeline"]
+    assert stage["device"] == "opencl:0"
+    return stage["device_faults"], stage["replaced"]
+
+
+def metric(server, name):
+    with urllib.request.urlopen(f"{server.url}/metrics") as reply:
+        (value,) = re.findall(rf"^sluice_stage_{name}{{.*}} (\d+)$", reply.read().decode(), re.M)
+    return int(value)
+
+
+def test_one_worker_fills_both_streams_and_no_thread_waits_for_them(driver, lookup):
+    with Server(lookup, "--cores", min(os.sched_getaffinity(0)), env=driver.env) as server:
+        client = server.connect()
+        driver.calls()
+        driver.behave("slow")
+        sent = {}
+        for ids in IDS[:3], IDS[3:]:
+            sent[client.send_infer({"ids": ids})] = ids
+            driver.wait_for("callback", len(sent))
+        assert not driver.calls()["wait"]
+        assert health(server.connect()) == (0, False)
+        assert not select.select([client.socket], [], [], 0)[0], "the device has not finished"
+        driver.behave()
+        for reply in [client.receive() for _ in sent]:
+            np.testing.assert_array_equal(reply.arrays()["y"], TABLE[sent[reply.id]])
+
+
 def test_a_fault_fails_its_batch_and_the_device_takes_the_next(driver, lookup):
     with Server(lookup, env=driver.env) as server:
         client = server.connect()
@@ -153,13 +194,18 @@ def test_a_fault_fails_its_batch_and_the_device_takes_the_next(driver, lookup):
             assert driver.calls()["launch"], mode
         driver.behave("callback")
         assert_looks_up(client)
+        for _ in range(3):
+            with pytest.raises(RpcError, match=f"invalid_input: node 'rows': .*{ENTRIES}"):
+                client.infer({"ids": np.array([0, ENTRIES])})
+        assert health(client) == (len(FAULTS), False)
     assert "runs on the CPU" not in server.log
 
 
-@pytest.mark.parametrize("mode", ["launch", "download"])
+@pytest.mark.parametrize("mode", [pytest.param("launch", marks=pytest.mark.once), "download"])
 def test_the_cpu_answers_after_three_faults_in_a_row(driver, lookup, mode):
-    with Server(lookup, env=driver.env) as server:
+    with Server(lookup, "--http", "127.0.0.1:0", env=driver.env) as server:
         client = server.connect()
+        assert metric(server, "device_replaced") == 0
         driver.behave(mode)
         for _ in range(3):
             assert_faults(client, mode)
@@ -167,8 +213,37 @@ def test_the_cpu_answers_after_three_faults_in_a_row(driver, lookup, mode):
         driver.calls()
         assert_looks_up(client)
         assert not driver.calls()
+        assert health(client) == (3, True)
+        assert metric(server, "device_faults_total") == 3
+        assert metric(server, "device_replaced") == 1
+
+        driver.behave()
+        server.process.send_signal(signal.SIGHUP)
+        server.wait_for_log("reloaded")
+        driver.calls()
+        assert_looks_up(client)
+        assert driver.calls()["launch"]
 
 
+@pytest.mark.once
+def test_every_request_is_answered_when_the_device_breaks_under_load(driver, lookup):
+    with Server(lookup, env=driver.env) as server:
+        client = server.connect()
+        sent = {}
+        for index in range(200):
+            if index == 100:
+                driver.behave("kernel")
+            ids = np.arange(index, index + 100) % ENTRIES
+            sent[client.send_infer({"ids": ids})] = ids
+        replies = [client.receive() for _ in sent]
+        assert {reply.id for reply in replies} == set(sent)
+        assert {reply.error["code"] for reply in replies if reply.error} == {"unavailable"}
+        for reply in (reply for reply in replies if not reply.error):
+            np.testing.assert_array_equal(reply.arrays()["y"], TABLE[sent[reply.id]])
+        assert health(client)[1]
+
+
+@pytest.mark.once
 def test_a_tensor_past_the_largest_buffer_is_too_large(driver, tmp_path):
     driver.behave("small")
     target = pipeline(tmp_path, LOOKUP, {"y": "rows"}, table=np.ones((1, 100_000), np.float32))
@@ -222,6 +297,7 @@ def test_programs_are_cached_and_compiled_again_only_when_unusable(driver, looku
     assert sorted(folder.iterdir()) == files
 
 
+@pytest.mark.once
 def test_a_cache_that_cannot_be_written_earns_one_warning(opencl, lookup):
     log = look_up_once(lookup, {"XDG_CACHE_HOME": lookup})
     assert log.count("Not a directory; OpenCL kernels are compiled at every start") == 1
@@ -259,8 +335,11 @@ def needs_pocl():
 @pytest.mark.once
 def test_a_device_with_tiny_work_groups_multiplies_without_clblast(driver, tmp_path):
     needs_pocl()
-    with Server(ranking(tmp_path), env=driver.env | {"POCL_MAX_WORK_GROUP_SIZE": 7}) as server:
-        assert_ranked(server.connect().infer({"ids": IDS}))
+    nodes = {name: RANKING[name] for name in ("rows", "scores")}
+    target = pipeline(tmp_path, nodes, {"y": "scores"}, table=TABLE, weight=WEIGHT)
+    with Server(target, env=driver.env | {"POCL_MAX_WORK_GROUP_SIZE": 7}) as server:
+        got = server.connect().infer({"ids": IDS})
+    np.testing.assert_allclose(got["y"], TABLE[IDS] @ WEIGHT, atol=1e-4)
     assert set(driver.calls()["launch"]) == {4}
 
 
