@@ -165,6 +165,8 @@ def metric(server, name):
     return int(value)
 
 
+# TSan reports the layer's own thread, whose file numbers libuv reuses.
+@pytest.mark.once
 def test_one_worker_fills_both_streams_and_no_thread_waits_for_them(driver, lookup):
     with Server(lookup, "--cores", min(os.sched_getaffinity(0)), env=driver.env) as server:
         client = server.connect()
@@ -182,6 +184,8 @@ def test_one_worker_fills_both_streams_and_no_thread_waits_for_them(driver, look
             np.testing.assert_array_equal(reply.arrays()["y"], TABLE[sent[reply.id]])
 
 
+# TSan reports PoCL's order of locks once an event has really failed.
+@pytest.mark.once
 def test_a_fault_fails_its_batch_and_the_device_takes_the_next(driver, lookup):
     with Server(lookup, env=driver.env) as server:
         client = server.connect()
@@ -201,7 +205,7 @@ def test_a_fault_fails_its_batch_and_the_device_takes_the_next(driver, lookup):
     assert "runs on the CPU" not in server.log
 
 
-@pytest.mark.parametrize("mode", [pytest.param("launch", marks=pytest.mark.once), "download"])
+@pytest.mark.parametrize("mode", ["launch", pytest.param("download", marks=pytest.mark.once)])
 def test_the_cpu_answers_after_three_faults_in_a_row(driver, lookup, mode):
     with Server(lookup, "--http", "127.0.0.1:0", env=driver.env) as server:
         client = server.connect()
