@@ -207,10 +207,8 @@ def test_each_case_reaches_its_operator_on_the_cpu(trials, name):
     ]
 
 
-# OpenVINO takes minutes to compile "sample" under TSan, which looks up each suppressed race.
 @pytest.mark.parametrize(
-    "name",
-    ["fused_sample", *(pytest.param(n, marks=pytest.mark.once) for n in ("sample", *FAMILIES))],
+    "name", [*SAMPLED, *(pytest.param(name, marks=pytest.mark.once) for name in FAMILIES)]
 )
 def test_the_device_agrees_with_the_cpu(trials, device, name):
     trial = trials(name)
