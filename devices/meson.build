@@ -1,4 +1,5 @@
 sources += files(
+  'cache_folder.c',
   'cpu/cpu.c',
   'devices.c',
   'failover.c',

@@ -45,3 +45,6 @@ void sl_frame_set_carry(sl_frame *frame, sl_carry *carry);
 /* Runs a whole graph once, as it stands: the reference for planned graphs. */
 sl_code sl_graph_run(const sl_graph *graph, const sl_tensor in[], sl_tensor out[], int threads,
                      sl_status *st);
+
+/* Fails as SL_TOO_LARGE if a batch needs more than its limit, in the same words on every device. */
+sl_code sl_check_working_memory(int64_t bytes, int64_t limit_bytes, sl_status *st);

@@ -59,11 +59,15 @@ void sl_frame_destroy(sl_frame *frame) {
     sl_free(frame);
 }
 
+sl_code sl_check_working_memory(int64_t bytes, int64_t limit_bytes, sl_status *st) {
+    if (bytes <= limit_bytes && bytes < INT64_MAX / 2) return SL_OK;
+    return sl_fail(st, SL_TOO_LARGE, "needs at least %s of working memory, and a batch may use %s",
+                   sl_size_text(bytes).text, sl_size_text(limit_bytes).text);
+}
+
 static sl_code charge(sl_frame *frame, int64_t bytes, sl_status *st) {
     frame->used_bytes = sl_dim_add(NULL, frame->used_bytes, bytes);
-    if (frame->used_bytes <= frame->limit_bytes && frame->used_bytes < INT64_MAX / 2) return SL_OK;
-    return sl_fail(st, SL_TOO_LARGE, "needs at least %s of working memory, and a batch may use %s",
-                   sl_size_text(frame->used_bytes).text, sl_size_text(frame->limit_bytes).text);
+    return sl_check_working_memory(frame->used_bytes, frame->limit_bytes, st);
 }
 
 static sl_code occupy(sl_frame *frame, int index, int64_t bytes, void **out_data, sl_status *st) {

@@ -112,6 +112,13 @@ static inline bool sl_value_constant(const sl_value *value) {
     return value && value->tensor.data && !value->symbolic;
 }
 
+/* All its results are constants already, so nothing needs to run it. */
+static inline bool sl_node_is_folded(const sl_node *node) {
+    for (int i = 0; i < node->out_count; i++)
+        if (!sl_value_constant(node->out[i])) return false;
+    return true;
+}
+
 /* Whether a product can pack it ahead of time. */
 static inline bool sl_value_is_weight(const sl_value *value) {
     return sl_value_constant(value) && value->tensor.dtype == SL_F32 && value->tensor.rank == 2;

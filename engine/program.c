@@ -48,8 +48,7 @@ static bool number_span(sl_program *program, sl_map *numbers) {
     for (size_t s = 0; s < span->nodes.count; s++) {
         sl_step *step = &program->steps[s];
         const sl_node *node = step->node = span->nodes.items[s];
-        step->folded = sl_value_constant(node->out[0]);
-        for (int i = 1; i < node->out_count; i++) step->folded &= sl_value_constant(node->out[i]);
+        step->folded = sl_node_is_folded(node);
         step->in = number_values(program, numbers, node->in, (size_t)node->in_count);
         step->out = number_values(program, numbers, node->out, (size_t)node->out_count);
         if (!step->in || !step->out) return false;

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "devices/cache_folder.h"
 #include "engine/alloc.h"
 #include "engine/log.h"
 
@@ -30,11 +31,11 @@ uint64_t sl_cl_hash(uint64_t hash, const void *data, size_t size) {
 
 /* NULL without a home, or without memory. */
 static char *path_of(const sl_cl_cache_entry *entry) {
-    const char *caches = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    const bool given = caches && *caches;
-    if (!given && !(home && *home)) return NULL;
-    return sl_format("%s%s/sluice/opencl/%s-%016" PRIx64 ".bin", given ? caches : home,
-                     given ? "" : "/.cache", entry->name, entry->variant);
+    char *folder = sl_backend_cache_folder("opencl");
+    char *path =
+        folder ? sl_format("%s/%s-%016" PRIx64 ".bin", folder, entry->name, entry->variant) : NULL;
+    sl_free(folder);
+    return path;
 }
 
 static unsigned char *read_binary(FILE *file, uint64_t key, size_t *out_size) {

@@ -58,11 +58,7 @@ void sl_cl_queue_begin(sl_cl_queue *queue) {
 static bool has_room(sl_cl_queue *queue, int64_t bytes) {
     if (sl_cl_failed(queue)) return false;
     const int64_t needed = sl_dim_add(NULL, queue->host_bytes + queue->on_device.used_bytes, bytes);
-    if (needed <= queue->limit_bytes && needed < INT64_MAX / 2) return true;
-    sl_status_set(&queue->status, SL_TOO_LARGE,
-                  "needs at least %s of working memory, and a batch may use %s",
-                  sl_size_text(needed).text, sl_size_text(queue->limit_bytes).text);
-    return false;
+    return sl_check_working_memory(needed, queue->limit_bytes, &queue->status) == SL_OK;
 }
 
 void sl_cl_charge(sl_cl_queue *queue, int64_t bytes) {

@@ -42,12 +42,6 @@ static int *number(const numbering *all, sl_value *const values[], size_t count,
     return registers;
 }
 
-static bool is_folded(const sl_node *node) {
-    for (int i = 0; i < node->out_count; i++)
-        if (!sl_value_constant(node->out[i])) return false;
-    return true;
-}
-
 static bool add_step(const numbering *all, const sl_node *node) {
     sl_cl_stage *self = all->stage;
     const sl_bridge *bridge = sl_device_bridge(&self->context->device, node->op);
@@ -63,7 +57,8 @@ static bool list_steps(sl_cl_stage *self) {
     const numbering all = {self, sl_calloc(self->graph->values.count, sizeof(int))};
     if (all.numbers) self->inputs = number(&all, span->inputs.items, span->inputs.count, 0);
     bool listed = self->inputs;
-    SL_EACH (node, span->nodes) listed = listed && (is_folded(*node) || add_step(&all, *node));
+    SL_EACH (node, span->nodes)
+        listed = listed && (sl_node_is_folded(*node) || add_step(&all, *node));
     if (listed)
         self->outputs = number(&all, span->outputs.items, span->outputs.count, self->steps.count);
     sl_free(all.numbers);

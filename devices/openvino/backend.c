@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "devices/cache_folder.h"
 #include "devices/openvino/bridge.h"
 #include "devices/openvino/buckets.h"
 #include "devices/openvino/replica.h"
@@ -69,7 +70,7 @@ static void describe(sl_ov_device *self, const sl_device_info *info) {
     self->has_f32 = info->hardware != SL_HARDWARE_NPU &&
                     strstr(sl_ov_property(self->name, "OPTIMIZATION_CAPABILITIES").text, "FP32");
     /* The CPU plug-in compiles about as fast as it would read the result. */
-    if (info->hardware != SL_HARDWARE_CPU) self->cache_folder = sl_ov_cache_folder();
+    if (info->hardware != SL_HARDWARE_CPU) self->cache_folder = sl_backend_cache_folder("openvino");
     self->device = (sl_device){
         .name = self->info.name.text,
         .bridges = bridges,

@@ -11,12 +11,6 @@
 enum { MOST_PROPERTIES = 7 };
 static const int64_t most_cached_bytes = INT64_C(4) << 30;
 
-char *sl_ov_cache_folder(void) {
-    const char *caches = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (caches && caches[0]) return sl_format("%s/sluice/openvino", caches);
-    return home && home[0] ? sl_format("%s/.cache/sluice/openvino", home) : NULL;
-}
-
 /* Removes the oldest file if all are too large together; false if nothing is left to do. */
 static bool remove_oldest(const glob_t *files) {
     int64_t total = 0;

@@ -26,5 +26,3 @@ void sl_ov_probe(sl_ov_device *device);
  * starts inherit the caller's affinity. out_inputs is as for sl_draft_pack. */
 sl_code sl_ov_compile(const sl_ov_device *device, sl_draft *g, int cores, int streams,
                       ov_compiled **out_compiled, sl_tags *out_inputs, sl_status *st);
-/* The folder, which the caller frees; NULL if the user has no place for a cache. */
-char *sl_ov_cache_folder(void);

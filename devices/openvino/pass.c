@@ -38,15 +38,9 @@ void sl_ov_pass_deinit(sl_ov_pass *pass) {
     sl_free(pass->operands);
 }
 
-static bool is_folded(const sl_node *node) {
-    for (int i = 0; i < node->out_count; i++)
-        if (!sl_value_constant(node->out[i])) return false;
-    return true;
-}
-
 bool sl_ov_computes(const sl_ov_pass *pass, const sl_node *node) {
     const sl_bridge *bridge = sl_device_bridge(pass->stage->device, node->op);
-    return bridge && !bridge->on_host && !is_folded(node) &&
+    return bridge && !bridge->on_host && !sl_node_is_folded(node) &&
            !sl_ov_is_chore(pass->stage->device, node);
 }
 
@@ -86,12 +80,6 @@ sl_code sl_ov_pass_take(sl_ov_pass *pass, size_t index, const sl_tensor *input, 
     SL_TRY(sl_tensor_allocate(taken, st));
     sl_tensor_pad(taken->data, input);
     return SL_OK;
-}
-
-static sl_code check_fits(int64_t bytes, int64_t limit_bytes, sl_status *st) {
-    if (bytes <= limit_bytes && bytes < INT64_MAX / 2) return SL_OK;
-    return sl_fail(st, SL_TOO_LARGE, "needs at least %s of working memory, and a batch may use %s",
-                   sl_size_text(bytes).text, sl_size_text(limit_bytes).text);
 }
 
 static sl_code run_on_host(sl_call *call) {
@@ -189,7 +177,8 @@ static sl_code run_node(sl_ov_pass *pass, ledger *book, const sl_node *node, int
                         sl_status *st) {
     sl_call call = sl_ov_call(pass, node, st);
     SL_TRY(shape_results(&call));
-    if (node->op != &sl_op_pad_ragged) SL_TRY(check_fits(enter(book, node), limit_bytes, st));
+    if (node->op != &sl_op_pad_ragged)
+        SL_TRY(sl_check_working_memory(enter(book, node), limit_bytes, st));
     return sl_ov_computes(pass, node) ? note_sizes(pass, &call) : run_on_host(&call);
 }
 
@@ -197,7 +186,7 @@ sl_code sl_ov_pass_run(sl_ov_pass *pass, int64_t limit_bytes, sl_status *st) {
     ledger book = {pass};
     pass->has_empty = false;
     SL_EACH (node, pass->stage->span.nodes) {
-        if (is_folded(*node)) continue;
+        if (sl_node_is_folded(*node)) continue;
         const sl_ov_chore *chore = sl_ov_chore_of(pass->chores, *node);
         if (chore)
             SL_TRY(sl_ov_chore_run(chore, pass->tensors, limit_bytes, st));
