@@ -5,6 +5,8 @@
 #include "engine/service.h"
 #include "scheduler/scheduler.h"
 
+#define SL_DEFAULT_LISTEN "127.0.0.1:7400"
+
 enum { SL_EXIT_DONE = 0, SL_EXIT_FAILED = 1, SL_EXIT_WRONG = 2 };
 
 typedef enum {

@@ -16,6 +16,7 @@
     X(check)                                                                                       \
     X(explain)                                                                                     \
     X(bench)                                                                                       \
+    X(top)                                                                                         \
     X(pull)                                                                                        \
     X(devices)                                                                                     \
     X(ops)                                                                                         \

@@ -17,5 +17,6 @@ cli_sources = files(
   'serve.c',
   'serve_flags.c',
   'serve_http.c',
+  'top.c',
   'tracing.c',
 )

@@ -7,9 +7,12 @@
 #include "io/rpc/object.h"
 #include "io/rpc/outbox.h"
 
-static const uint64_t describe_id = UINT32_MAX, auth_id = UINT32_MAX + UINT64_C(1);
+static const uint64_t describe_id = UINT32_MAX, report_id = UINT32_MAX + UINT64_C(1),
+                      auth_id = UINT32_MAX + UINT64_C(2);
 static const sl_message_limits reply_limits = {
     .max_bytes = INT64_MAX, .max_values = INT64_MAX, .max_nesting = SL_MAX_NESTING};
+static const sl_message_limits report_limits = {
+    .max_bytes = SL_MAX_REPORT_BYTES, .max_values = 1 << 22, .max_nesting = SL_MAX_NESTING};
 
 struct sl_rpc_client {
     sl_rpc_client_events events;
@@ -80,22 +83,27 @@ static sl_code take_description(sl_rpc_client *client, const msgpack_object *des
 
 static sl_code take_reply(sl_rpc_client *client, sl_string message, sl_status *st) {
     const sl_scanner *scanner = &client->inbox.scanner;
+    const sl_rpc_client_events *events = &client->events;
     if (scanner->message.fields != 4 || scanner->message.id > auth_id)
         return sl_fail(st, SL_IO, "the reply is not Sluice's protocol");
     size_t head = scanner->message.head_size;
-    bool describes = scanner->message.id == describe_id;
+    bool describes = scanner->message.id == describe_id, reports = scanner->message.id == report_id;
     msgpack_object fields[2]; /* error and result */
     msgpack_zone zone;
     SL_TRY(sl_unpack((sl_string){message.data + head, message.size - head}, fields,
-                     describes ? 2 : 1, &zone, st));
+                     describes || reports ? 2 : 1, &zone, st));
     sl_status_set(st, SL_OK, "%s", "");
     if (fields[0].type != MSGPACK_OBJECT_NIL) read_error(&fields[0], st);
     sl_code code = describes ? st->code : SL_OK;
     /* A server that knows no `auth` needs no token. */
     if (scanner->message.id == auth_id)
         code = st->code == SL_NOT_FOUND ? SL_OK : st->code;
-    else if (!describes)
-        client->events.replied(client->events.context, (uint32_t)scanner->message.id, st);
+    else if (reports && events->reported)
+        events->reported(events->context, &fields[1], st);
+    else if (scanner->message.id < describe_id && events->replied)
+        events->replied(events->context, (uint32_t)scanner->message.id, st);
+    else if (!describes || !events->described)
+        code = sl_fail(st, SL_IO, "the reply answers nothing that was asked");
     else if (code == SL_OK)
         code = take_description(client, &fields[1], st);
     msgpack_zone_destroy(&zone);
@@ -187,6 +195,16 @@ sl_code sl_rpc_client_describe(sl_rpc_client *client, sl_status *st) {
     begin_request(client, describe_id, "describe", 0);
     return client->outbox.failed ? sl_no_memory(st) : SL_OK;
 }
+
+sl_code sl_rpc_client_report(sl_rpc_client *client, const char *method, const double *parameter,
+                             sl_status *st) {
+    client->inbox.scanner.limits = &report_limits;
+    msgpack_packer packer = begin_request(client, report_id, method, parameter ? 1 : 0);
+    if (parameter) msgpack_pack_double(&packer, *parameter);
+    return client->outbox.failed ? sl_no_memory(st) : SL_OK;
+}
+
+bool sl_rpc_client_connected(const sl_rpc_client *client) { return client->connected; }
 
 static void pack_options(msgpack_packer *packer, const sl_rpc_options *options, size_t count) {
     msgpack_pack_map(packer, count);

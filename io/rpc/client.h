@@ -5,6 +5,9 @@
 
 #include "engine/tensor.h"
 
+enum { SL_MAX_REPORT_BYTES = 64 << 20 };
+
+struct msgpack_object;
 struct uv_loop_s;
 typedef struct sl_rpc_client sl_rpc_client;
 
@@ -22,6 +25,7 @@ typedef struct {
     size_t input_count, output_count;
 } sl_rpc_pipeline;
 
+/* One that replies to a function which is never called may be NULL. */
 typedef struct {
     void *context;
     /* The reply to sl_rpc_client_describe. The pipelines live until the client is closed. */
@@ -31,6 +35,9 @@ typedef struct {
     /* The connection could not be made or has ended, or `auth` or `describe` was refused. No
      * callback follows, not even for open requests. The client must still be closed. */
     void (*failed)(void *context, const sl_status *st);
+    /* The reply to sl_rpc_client_report: the server's error, or a result that ends with the call.
+     */
+    void (*reported)(void *context, const struct msgpack_object *result, const sl_status *st);
 } sl_rpc_client_events;
 
 /* Starts connecting to HOST:PORT or unix:PATH; requests may be sent at once. Fails with
@@ -43,6 +50,12 @@ sl_code sl_rpc_client_connect(struct uv_loop_s *loop, const char *address,
 sl_code sl_rpc_client_authenticate(sl_rpc_client *client, const char *token, sl_status *st);
 /* Asks what the server serves; at most once per client. */
 sl_code sl_rpc_client_describe(sl_rpc_client *client, sl_status *st);
+/* Calls a method such as `stats`, with one number or, for NULL, no parameter; one at a time. From
+ * then on, a reply above SL_MAX_REPORT_BYTES ends the connection. */
+sl_code sl_rpc_client_report(sl_rpc_client *client, const char *method, const double *parameter,
+                             sl_status *st);
+/* Whether the connection was made, even if it has ended since. */
+bool sl_rpc_client_connected(const sl_rpc_client *client);
 
 /* The options of one call; zeroed for none. */
 typedef struct {

@@ -1,1 +1,15 @@
-sources += files()
+sources += files(
+  'canvas.c',
+  'charts.c',
+  'figures.c',
+  'history.c',
+  'source_http.c',
+  'source_socket.c',
+  'summary.c',
+  'tables.c',
+  'terminal.c',
+  'top.c',
+  'view.c',
+  'watch.c',
+  'watched.c',
+)
