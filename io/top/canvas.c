@@ -12,21 +12,16 @@ enum { GAP = 2 };
 /* The parameters of SGR, with colours and without. Those of the terminal's own palette suit both a
  * light and a dark one. */
 static const char *const looks[][2] = {
-    [SL_PLAIN] = {"0", "0"},
-    [SL_STRONG] = {"0;1", "0;1"},
-    [SL_FAINT] = {"0;2", "0;2"},
-    [SL_ACCENT] = {"0;1;36", "0;1"},
-    [SL_RATE] = {"0;36", "0"},
-    [SL_WAITING] = {"0;35", "0"},
-    [SL_COMPUTING] = {"0;34", "0"},
-    [SL_GOOD] = {"0;32", "0"},
-    [SL_LIMITING] = {"0;1;33", "0;1"},
-    [SL_BAD] = {"0;31", "0"},
-    [SL_ALARM] = {"0;1;7;31", "0;1;7"},
+    [SL_PLAIN] = {"0", "0"},         [SL_STRONG] = {"0;1", "0;1"},
+    [SL_FAINT] = {"0;2", "0;2"},     [SL_HEAD] = {"0;2;4", "0;2;4"},
+    [SL_ACCENT] = {"0;1;36", "0;1"}, [SL_RATE] = {"0;36", "0"},
+    [SL_WAITING] = {"0;35", "0"},    [SL_COMPUTING] = {"0;34", "0"},
+    [SL_GOOD] = {"0;32", "0"},       [SL_LIMITING] = {"0;1;33", "0;1"},
+    [SL_BAD] = {"0;31", "0"},        [SL_ALARM] = {"0;1;7;31", "0;1;7"},
 };
 
 /* What we draw with, each followed by its stand-in. */
-static const char stand_ins[] = "▁_▂.▃-▄-▅=▆=▇#█#━#─-–-…~·-▸>◂<×xµu↑^↓v";
+static const char stand_ins[] = "▁_▂.▃-▄-▅=▆#▇#█#━#─-–-…~·-▸>◂<×xµu↑^↓v";
 
 sl_code sl_canvas_init(sl_canvas *canvas, int width, int height, sl_status *st) {
     *canvas =
@@ -75,8 +70,9 @@ void sl_canvas_print(const sl_canvas *canvas, FILE *out) {
     while (rows > 0 && used_width(canvas, row_at(canvas, rows - 1)) == 0) rows--;
     for (int y = 0; y < rows; y++) {
         const sl_cell *row = row_at(canvas, y);
-        for (int x = 0, end = used_width(canvas, row); x < end; x += 1 + row[x].wide)
-            put_cell(&row[x], ascii, out);
+        int end = used_width(canvas, row);
+        while (end > 0 && strcmp(row[end - 1].text, " ") == 0) end--;
+        for (int x = 0; x < end; x += 1 + row[x].wide) put_cell(&row[x], ascii, out);
         fputc('\n', out);
     }
 }
@@ -212,10 +208,10 @@ void sl_pen_bar(sl_pen *pen, int width, sl_style style, double share) {
     pen->x += width > 0;
 }
 
-/* The top eighth stays free, to part it from the row above. */
+/* The top quarter stays free, to part it from the row above. */
 void sl_pen_pillar(sl_pen *pen, int rows, sl_style style, double share) {
     static const char *const blocks[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    int eighths = 1 + (share > 0 ? (int)lround(SL_MIN(share, 1) * (8 * rows - 2)) : 0);
+    int eighths = 1 + (share > 0 ? (int)lround(SL_MIN(share, 1) * (6 * rows - 1)) : 0);
     for (sl_pen at = *pen; eighths > 0; eighths -= 8, at.y--, at.x = pen->x)
         sl_pen_text(&at, share > 0 ? style : SL_FAINT, blocks[SL_MIN(eighths, 8) - 1]);
     pen->x++;

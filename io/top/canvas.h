@@ -9,6 +9,7 @@ typedef enum {
     SL_PLAIN,
     SL_STRONG,
     SL_FAINT,
+    SL_HEAD,
     SL_ACCENT,
     SL_RATE,
     SL_WAITING,

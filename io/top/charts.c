@@ -3,7 +3,7 @@
 
 #include "io/top/panels.h"
 
-enum { NAME_CELLS = 10, VALUE_CELLS = 7, NOTE_CELLS = 33, LEAST_SAMPLES = 8, MOST_SAMPLES = 300 };
+enum { NAME_CELLS = 11, VALUE_CELLS = 7, NOTE_CELLS = 33, LEAST_SAMPLES = 8, MOST_SAMPLES = 300 };
 
 double sl_draw_sparkline(sl_pen *pen, int width, int rows, sl_style style, const json_t *column) {
     double peak = NAN;
@@ -52,7 +52,7 @@ static void draw_part(sl_pen *pen, sl_style style, const char *name, double us) 
 
 static void draw_latency(const charts *c, int percentile, int rows) {
     sl_text name = {""}, sum = {""}, waiting = {""}, computing = {""};
-    sl_text_append(&name, "p%d", percentile);
+    sl_text_append(&name, "latency p%d", percentile);
     sl_text_append(&sum, "p%d_us", percentile);
     sl_text_append(&waiting, "p%d_waiting_us", percentile);
     sl_text_append(&computing, "p%d_computing_us", percentile);

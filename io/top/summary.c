@@ -5,7 +5,13 @@
 #include "formats/json.h"
 #include "io/top/panels.h"
 
-enum { MEMORY_SAMPLES = 20, USE_SAMPLES = 3, LEAST_BAR = 5, LONGEST_BAR = 20 };
+enum {
+    MEMORY_SAMPLES = 20,
+    USE_SAMPLES = 3,
+    LEAST_BAR = 5,
+    LONGEST_BAR = 20,
+    KEYS_FROM_CELLS = 60
+};
 
 static sl_text uptime_text(double uptime_s) {
     sl_text out = {""};
@@ -29,6 +35,7 @@ void sl_draw_title(sl_pen *pen, const sl_watch *watch, const char *keys) {
     sl_text memory = {"memory "};
     sl_text_append(&memory, "%s", sl_bytes_text(SL_NUMBER(process, "resident_bytes")).text);
     sl_pen line = *pen;
+    if (sl_pen_room(pen) < KEYS_FROM_CELLS) keys = "";
     line.right -= sl_text_width(keys) + 1;
     put_item(&line, SL_ACCENT, "sluice");
     put_item(&line, SL_PLAIN, watch->source->label.text);
@@ -39,7 +46,7 @@ void sl_draw_title(sl_pen *pen, const sl_watch *watch, const char *keys) {
                               SL_AT(watch->history, "resident_bytes"));
         put_item(&line, SL_FAINT, uptime_text(SL_NUMBER(process, "uptime_s")).text);
     }
-    pen->x = SL_MAX(line.right + 1, 0);
+    pen->x = line.right + 1;
     sl_pen_text(pen, SL_FAINT, keys);
     sl_pen_return(pen);
 }
@@ -129,7 +136,7 @@ static void draw_gain(sl_pen *pen, const char *twin, double row_us, double twin_
         return;
     }
     sl_text_append(&ratio, " %.2f× as fast as ", gain);
-    sl_text_append(&times, ": %s a row, against %s", sl_time_text(row_us).text,
+    sl_text_append(&times, ": %s a row, not %s", sl_time_text(row_us).text,
                    sl_time_text(twin_row_us).text);
     sl_pen_wrap(pen, SL_STRONG, ratio.text);
     sl_pen_wrap(pen, SL_STRONG, twin);
@@ -141,8 +148,8 @@ static void draw_fusion(sl_pen *pen, const sl_watch *watch, const sl_watched *pi
     double planned = SL_NUMBER(pipeline->plan, "planned_nodes");
     if (isnan(written + planned)) return;
     sl_text counts = {""};
-    sl_text_append(&counts, "Fusion: %s node%s as written, %s as run.", sl_count_text(written).text,
-                   written == 1 ? "" : "s", sl_count_text(planned).text);
+    sl_text_append(&counts, "Fusion: %s node%s as %s.", sl_count_text(written).text,
+                   written == 1 ? " runs" : "s run", sl_count_text(planned).text);
     sl_pen_wrap(pen, SL_PLAIN, counts.text);
     const char *twin = sl_json_text(pipeline->plan, "unfused_twin", NULL);
     if (twin)

@@ -31,6 +31,13 @@ static window fit_rows(const sl_pen *pen, const char *title, size_t count, size_
     return shown;
 }
 
+/* Underlines the row, and leaves the pen at the second column. */
+static void begin_head(sl_pen *pen, const window *shown, int name_cells) {
+    sl_pen_repeat(pen, SL_HEAD, " ", sl_pen_room(pen));
+    pen->x = pen->left + 2;
+    sl_pen_left(pen, name_cells, SL_HEAD, shown->title.text);
+}
+
 static void draw_limit(sl_pen *pen, int width, const sl_watched *pipeline) {
     const char *kind = sl_json_text(SL_AT(pipeline->recent, "bottleneck"), "kind", "–");
     int stage = sl_limiting_stage(pipeline);
@@ -74,11 +81,10 @@ void sl_draw_pipelines(sl_pen *pen, const sl_watch *watch, size_t chosen) {
     json_object_foreach(SL_AT(watch->stats, "pipelines"), name, counts) name_cells =
         widen(name_cells, name);
     name_cells = clamp(name_cells, LEAST_NAME, sl_pen_room(pen) - PIPELINE_CELLS);
-    pen->x += 2;
-    sl_pen_left(pen, name_cells, SL_FAINT, shown.title.text);
+    begin_head(pen, &shown, name_cells);
     for (size_t i = 0; i < SL_COUNT_OF(heads); i++)
-        sl_pen_right(pen, RATE_CELLS, SL_FAINT, heads[i]);
-    sl_pen_text(pen, SL_FAINT, "BOTTLENECK");
+        sl_pen_right(pen, RATE_CELLS, SL_HEAD, heads[i]);
+    sl_pen_text(pen, SL_HEAD, "BOTTLENECK");
     sl_pen_return(pen);
     for (int i = shown.first; i < shown.end; i++) {
         sl_watched pipeline = sl_pipeline_at(watch, (size_t)i);
@@ -147,12 +153,11 @@ void sl_draw_stages(sl_pen *pen, const sl_watched *pipeline) {
                             (size_t)sl_limiting_stage(pipeline));
     if (shown.first == shown.end) return;
     stage_columns cells = fit_stages(pen, pipeline->stages, shown.title.text);
-    pen->x += 2;
-    sl_pen_left(pen, cells.name, SL_FAINT, shown.title.text);
-    sl_pen_left(pen, cells.device, SL_FAINT, "DEVICE");
-    sl_pen_left(pen, cells.cores, SL_FAINT, "CORES");
-    sl_pen_left(pen, cells.bar + 5, SL_FAINT, "USE");
-    sl_pen_text(pen, SL_FAINT, "RING");
+    begin_head(pen, &shown, cells.name);
+    sl_pen_left(pen, cells.device, SL_HEAD, "DEVICE");
+    sl_pen_left(pen, cells.cores, SL_HEAD, "CORES");
+    sl_pen_left(pen, cells.bar + 5, SL_HEAD, "USE");
+    sl_pen_text(pen, SL_HEAD, "RING");
     sl_pen_return(pen);
     for (int i = shown.first; i < shown.end; i++) draw_stage(pen, pipeline, i, cells);
 }
@@ -224,10 +229,9 @@ void sl_draw_nodes(sl_pen *pen, const sl_watched *pipeline) {
     window shown = fit_rows(pen, "NODE", list.count, 0);
     if (list.items && shown.end > 0) {
         node_columns cells = fit_nodes(pen, list.items, &shown);
-        pen->x += 2;
-        sl_pen_left(pen, cells.name, SL_FAINT, shown.title.text);
-        sl_pen_left(pen, cells.op, SL_FAINT, "OP");
-        sl_pen_text(pen, SL_FAINT, "FUSED  PER ROW  SHARE");
+        begin_head(pen, &shown, cells.name);
+        sl_pen_left(pen, cells.op, SL_HEAD, "OP");
+        sl_pen_text(pen, SL_HEAD, "FUSED  PER ROW  SHARE");
         sl_pen_return(pen);
         for (int i = 0; i < shown.end; i++)
             draw_node(pen, &list.items[i], cells, list.items[0].us, total_us);

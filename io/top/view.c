@@ -2,8 +2,9 @@
 
 #include "engine/alloc.h"
 
-/* From these sizes up, a screen has blank rows between panels, taller charts, and two columns. */
-enum { AIRY_ROWS = 32, TALL_ROWS = 40, WIDE_CELLS = 160 };
+/* From these sizes up, a screen has the cores, blank rows between panels, taller charts, and two
+ * columns. */
+enum { CORES_ROWS = 20, AIRY_ROWS = 32, TALL_ROWS = 40, WIDE_CELLS = 160 };
 enum { REPORTED_NODES = 10, REPORT_ROWS = 2000 };
 
 /* A box of at most `rows` at the pen. */
@@ -55,7 +56,7 @@ void sl_view_draw(const sl_watch *watch, size_t chosen, sl_canvas *canvas) {
     sl_draw_trouble(&pen, watch);
     int stale_from = watch->trouble.code == SL_OK ? height : pen.y;
     if (count == 0) return;
-    sl_draw_threads(&pen, watch);
+    if (height >= CORES_ROWS) sl_draw_threads(&pen, watch);
     pen.y += form.gap;
     sl_pen list = box(&pen, 1 + SL_MAX(height / 4, 1));
     sl_draw_pipelines(&list, watch, chosen);

@@ -104,16 +104,16 @@ def test_every_figure_is_the_servers():
     with serving(Web, made_up()) as server:
         text = re.sub("·+", "", re.sub(" +", " ", report(server)))
     for part in [
-        "memory 3 MiB ▃▅▇ up 1:02:05",
+        "memory 3 MiB ▃▄▆ up 1:02:05",
         f"cores {'▄' * 64} 50% loop",
-        " fused 1,234 2.50 M 1.52 s 0.33 fused9 ▁▄▇\n",
+        " fused 1,234 2.50 M 1.52 s 0.33 fused9 ▁▄▆\n",
         "Stage fused9 holds it back.\n",
-        "36 nodes as written, 12 as run. 2.50× as fast as plain: 20.0 µs a row, against 50.0 µs",
-        "requests/s 1,234 ▁▄▇ peak 1,234",
+        "36 nodes run as 12. 2.50× as fast as plain: 20.0 µs a row, not 50.0 µs",
+        "requests/s 1,234 ▁▄▆ peak 1,234",
         "tokens/s 1,000 ",
         "rows/batch 12.5 ",
-        "p50 1.00 ms ▁▄▇ waiting 250 ns computing 1.00 ms\n",
-        "errors/s 0.33 ▁▇▄ 1,500 deadline 2 overloaded\n",
+        "p50 1.00 ms ▁▄▆ waiting 250 ns computing 1.00 ms\n",
+        "errors/s 0.33 ▁▆▄ 1,500 deadline 2 overloaded\n",
         "▸ fused9 opencl:0 0-2,8 ",
         " 64/256 ◂ bottleneck\n",
         "NODE 10/11 OP FUSED PER ROW SHARE\n fused.11 linear 3 1.10 ms ",
@@ -124,12 +124,12 @@ def test_every_figure_is_the_servers():
 
 def test_the_history_continues_and_the_bottleneck_stays_in_sight():
     with serving(Web, made_up()) as server, Console("--connect", server.address) as console:
-        console.wait_for("^requests/s .*·▁▄▇ ")
+        console.wait_for("^requests/s .*·▁▄▆ ")
         assert "▸ fused9" in console.text and "fused0" not in console.text
         later = made_up()
         later["stats"]["history"]["time_s"] = [4, 5, 6]
         server.reports = later
-        console.wait_for("^requests/s .*·▁▄▇▁▄▇ ")
+        console.wait_for("^requests/s .*·▁▄▆▁▄▆ ")
         assert server.asked[0] == 0 and 3 <= server.asked[-1] < 4
         console.type("q")
         assert console.wait_for_exit() == 0
