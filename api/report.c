@@ -88,9 +88,6 @@ static json_t *numbers_json(const sl_cores *numbers) {
 
 static json_t *stage_json(const sl_plan *plan, const sl_stage *stage, const sl_machine *machine,
                           const sl_demand *demand, const sl_share *share) {
-    static const char *const policies[] = {[SL_FULL_BLOCK] = "block",
-                                           [SL_FULL_REJECT] = "reject",
-                                           [SL_FULL_DROP_OLDEST] = "drop_oldest"};
     const sl_cores cores = sl_share_cores(machine, demand, share);
     json_t *nodes = json_array();
     SL_EACH (node, stage->span.nodes)
@@ -105,7 +102,7 @@ static json_t *stage_json(const sl_plan *plan, const sl_stage *stage, const sl_m
         numbers_json(&cores), "placed", sl_placed_names[share->how], "share", share->due,
         "numa_nodes", numbers_json(&share->nodes), "replicas", demand->replicas, "batch",
         batch_json(plan, stage), "queue", "capacity", (json_int_t)stage->settings.capacity,
-        "when_full", policies[stage->settings.when_full], "nodes", nodes);
+        "when_full", sl_when_full_names[stage->settings.when_full], "nodes", nodes);
 }
 
 static json_t *near_misses_json(const sl_plan *plan) {

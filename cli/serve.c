@@ -13,6 +13,7 @@
 #include "engine/log.h"
 #include "io/endpoints/check.h"
 #include "io/endpoints/endpoints.h"
+#include "io/stats/history.h"
 
 /* Requests that the drain timeout cuts off get an error, which needs this long to leave. */
 static const int64_t last_flush_ns = 250000000;
@@ -202,10 +203,11 @@ static void log_totals(sl_service *service) {
 static sl_code run_server(serving *s, sl_address *address, sl_status *st) {
     sl_service *service = sl_scheduler_service(s->scheduler);
     sl_budget_init(&s->budget, &s->loop, service->buffer_limit_bytes);
-    s->stats = (sl_stats){service, &s->budget};
+    sl_history *history = sl_history_create(service);
+    s->stats = (sl_stats){service, &s->budget, .history = history};
     s->server =
         sl_rpc_server_create(service, &s->budget, &s->stats, &s->guard, &s->settings->limits);
-    sl_code code = s->server ? sl_reloader_open(&s->reloader, st) : sl_no_memory(st);
+    sl_code code = s->server && history ? sl_reloader_open(&s->reloader, st) : sl_no_memory(st);
     if (code == SL_OK) code = watch_signals(s, st);
     if (code == SL_OK && s->http) sl_http_server_attach(s->http, &s->stats, &s->budget);
     if (code == SL_OK) code = listen_on(s, address, st);
@@ -216,6 +218,7 @@ static sl_code run_server(serving *s, sl_address *address, sl_status *st) {
     }
     ignore_signals(s);
     if (code == SL_OK) log_totals(service);
+    sl_history_destroy(history);
     sl_budget_close(&s->budget);
     return code;
 }

@@ -112,6 +112,7 @@ static sl_code run_on_host(guarded_replica *replica, sl_batch *batch) {
         replica->on_host = sl_frame_create(self->program, replica->limit_bytes);
         if (!replica->on_host) return sl_no_memory(&batch->status);
     }
+    sl_frame_set_stopwatch(replica->on_host, batch->stopwatch);
     return sl_frame_run(replica->on_host, batch->in, batch->out, batch->threads, &batch->tally,
                         &batch->status);
 }

@@ -8,13 +8,15 @@ typedef struct {
     uint64_t failed;  /* wrong input, or an error while running */
     uint64_t dropped; /* overloaded, expired, displaced or abandoned */
     uint64_t in_flight;
-    uint64_t rows;      /* of answered requests */
-    uint64_t batches;   /* run by the last stage */
-    uint64_t tokens;    /* made by tokenizers */
-    uint64_t truncated; /* texts cut to the model's length */
-    uint64_t streams;   /* that hold state now */
-    uint64_t reloads;   /* that succeeded */
-    uint64_t old_plans; /* that those replaced, and that are still in use */
+    uint64_t rows;                  /* of answered requests */
+    uint64_t batches;               /* run by the last stage */
+    uint64_t tokens;                /* made by tokenizers */
+    uint64_t truncated;             /* texts cut to the model's length */
+    uint64_t streams;               /* that hold state now */
+    uint64_t reloads;               /* that succeeded */
+    uint64_t old_plans;             /* that those replaced, and that are still in use */
+    uint64_t errors[SL_WIRE_CODES]; /* the failed and the dropped, by their code on the wire */
+    uint64_t computing_ns; /* the part of answered requests' latency that they spent in batches */
 } sl_counters;
 
 /* How busy a stage is, and where it runs. */
@@ -26,7 +28,15 @@ typedef struct {
     sl_cores cores;            /* that serve it before they help others */
     sl_cores numa_nodes;       /* that its weights were moved to */
     int64_t waiting, capacity; /* parts, of the ring before it */
+    sl_cores workers;          /* that may run it, by their numbers */
+    int replicas;
+    uint64_t rows; /* that it has run since its plan was loaded */
 } sl_stage_load;
+
+typedef struct {
+    int core;        /* that it is pinned to, or -1 */
+    int64_t busy_ns; /* in batches, teams and jobs */
+} sl_worker_load;
 
 /* Class k holds the batches of up to 2^k rows that no earlier one holds; the last has no bound. */
 enum { SL_BATCH_CLASSES = 14 };

@@ -13,6 +13,7 @@ typedef struct sl_batch {
     sl_tensor *out;      /* as its outputs; the submitter releases them. Absent after a failure */
     int threads;         /* cores that the submitting thread may use meanwhile */
     sl_carry *carry;     /* for a stage that runs part by part; else NULL */
+    sl_stopwatch *stopwatch; /* where the CPU adds its nodes' times; or NULL */
     sl_tally tally;
     /* Bad data fails as on the CPU, in the same words. SL_UNAVAILABLE says that the device itself
      * failed; its replica must still take the next batch. */

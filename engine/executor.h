@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/graph.h"
+#include "engine/stopwatch.h"
 
 /* A run of a graph's nodes, with the values that enter and leave it. */
 typedef struct {
@@ -41,6 +42,8 @@ sl_code sl_frame_run(sl_frame *frame, const sl_tensor in[], sl_tensor out[], int
 
 /* Sets what the nodes of later runs get as call->carry. */
 void sl_frame_set_carry(sl_frame *frame, sl_carry *carry);
+/* Sets where later runs add their nodes' times; NULL for nowhere. */
+void sl_frame_set_stopwatch(sl_frame *frame, sl_stopwatch *stopwatch);
 
 /* Runs a whole graph once, as it stands: the reference for planned graphs. */
 sl_code sl_graph_run(const sl_graph *graph, const sl_tensor in[], sl_tensor out[], int threads,

@@ -21,6 +21,7 @@ struct sl_frame {
     int small_runs;
     sl_locals locals;
     sl_carry *carry;
+    sl_stopwatch *stopwatch;
 };
 
 sl_frame *sl_frame_create(const sl_program *program, int64_t limit_bytes) {
@@ -166,6 +167,7 @@ static sl_code run_step(sl_frame *frame, const sl_step *step, sl_call *call) {
 
 static sl_code run_steps(sl_frame *frame, int threads, sl_tally *tally, sl_status *st) {
     const sl_program *program = frame->program;
+    const bool timed = sl_stopwatch_start(frame->stopwatch, threads);
     for (size_t s = 0; s < program->span->nodes.count; s++) {
         const sl_step *step = &program->steps[s];
         const sl_node *node = step->node;
@@ -181,7 +183,9 @@ static sl_code run_steps(sl_frame *frame, int threads, sl_tally *tally, sl_statu
                         .carry = frame->carry};
         if (!step->folded && run_step(frame, step, &call) != SL_OK)
             return sl_context(st, "node '%s'", node->name);
+        if (timed) sl_stopwatch_lap(frame->stopwatch, s);
     }
+    if (timed) sl_stopwatch_stop(frame->stopwatch, program->span->nodes.count);
     return SL_OK;
 }
 
@@ -233,6 +237,10 @@ sl_code sl_frame_run(sl_frame *frame, const sl_tensor in[], sl_tensor out[], int
 }
 
 void sl_frame_set_carry(sl_frame *frame, sl_carry *carry) { frame->carry = carry; }
+
+void sl_frame_set_stopwatch(sl_frame *frame, sl_stopwatch *stopwatch) {
+    frame->stopwatch = stopwatch;
+}
 
 sl_code sl_graph_run(const sl_graph *graph, const sl_tensor in[], sl_tensor out[], int threads,
                      sl_status *st) {

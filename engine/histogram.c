@@ -1,6 +1,7 @@
 #include "engine/histogram.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "engine/status.h"
 
@@ -35,4 +36,27 @@ uint64_t sl_histogram_count_up_to(const sl_histogram *histogram, int64_t bound) 
     uint64_t count = 0, end = bucket_of((uint64_t)bound + 1);
     for (uint64_t bucket = 0; bucket < end; bucket++) count += histogram->buckets[bucket];
     return count;
+}
+
+void sl_latency_window_add(sl_latency_window *window, int64_t total_ns, int64_t computing_ns) {
+    sl_histogram_add(&window->total_ns, total_ns);
+    window->computing_ns[bucket_of((uint64_t)total_ns)] += (double)computing_ns;
+}
+
+sl_latency_split sl_latency_window_quantile(const sl_latency_window *window, double share) {
+    if (window->total_ns.count == 0) return (sl_latency_split){NAN, NAN};
+    int64_t total_ns = sl_histogram_quantile(&window->total_ns, share);
+    uint64_t bucket = bucket_of((uint64_t)total_ns);
+    double computing_ns = window->computing_ns[bucket] / (double)window->total_ns.buckets[bucket];
+    return (sl_latency_split){fmax((double)total_ns - computing_ns, 0), computing_ns};
+}
+
+void sl_latency_window_empty(sl_latency_window *window) {
+    sl_histogram *total = &window->total_ns;
+    size_t used = bucket_of((uint64_t)total->max) + 1;
+    memset(total->buckets, 0, used * sizeof *total->buckets);
+    memset(window->computing_ns, 0, used * sizeof *window->computing_ns);
+    total->count = 0;
+    total->max = 0;
+    total->sum = 0;
 }

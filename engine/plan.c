@@ -1,5 +1,10 @@
 #include "engine/plan.h"
 
+const char *const sl_when_full_names[] = {[SL_FULL_BLOCK] = "block",
+                                          [SL_FULL_REJECT] = "reject",
+                                          [SL_FULL_DROP_OLDEST] = "drop_oldest",
+                                          NULL};
+
 #include "engine/alloc.h"
 
 void sl_stage_count_rows(const sl_stage *stage, const sl_tensor out[], int64_t counts[]) {

@@ -21,6 +21,8 @@ typedef enum {
 
 enum { SL_NO_SLOT = -1 };
 
+extern const char *const sl_when_full_names[]; /* ends with NULL */
+
 /* A value that a scan gives back to itself at a stream's next row. */
 typedef struct {
     const char *name;
@@ -78,6 +80,11 @@ typedef struct {
     size_t node_count;
 } sl_fusion;
 
+typedef struct {
+    int64_t nodes;
+    uint64_t outline; /* a hash of the operators and their values' sizes, good in this process */
+} sl_census;
+
 typedef struct sl_plan {
     atomic_size_t references;
     char gap[SL_ALIGNMENT]; /* every request changes the count, and workers read the rest */
@@ -93,6 +100,7 @@ typedef struct sl_plan {
     int64_t stream_bytes; /* of those, as far as the plan can tell */
     int64_t stream_parts; /* the most that one stream may have on their way; 0 for any number */
     SL_ARRAY(sl_fusion) fusions; /* in the order applied */
+    sl_census before_fusion, after_fusion;
     SL_ARRAY(sl_near_miss) near_misses;
     bool checked;         /* it gave the unfused graph's answer to a probe */
     const char *left_out; /* to do so: a rule's name, "fusion" for all of them, or NULL */

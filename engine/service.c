@@ -28,3 +28,10 @@ sl_code sl_service_route(sl_service *service, const sl_client *client, sl_string
     *out_plan = service->has_old_plans ? service->old_plan(service, client, name, key) : NULL;
     return *out_plan ? SL_OK : sl_service_find(service, name, out_plan, st);
 }
+
+sl_text sl_worker_name(sl_service *service, int worker) {
+    sl_text name = {""};
+    int core = service->worker_load(service, worker).core;
+    sl_text_append(&name, "%s %d", core < 0 ? "worker" : "core", core < 0 ? worker : core);
+    return name;
+}

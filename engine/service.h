@@ -18,6 +18,7 @@ struct sl_service {
     struct uv_loop_s *loop;
     /* What transports may hold, in all, of unparsed messages and unsent replies. */
     int64_t buffer_limit_bytes;
+    int workers;
 
     /* Some plan that a reload has replaced is still in use. While none is, routing needs no key. */
     bool has_old_plans;
@@ -33,8 +34,13 @@ struct sl_service {
     sl_counters (*counters)(sl_service *service, size_t index);
     sl_stage_load (*stage_load)(sl_service *service, size_t index, size_t stage); /* of that plan */
     sl_stage_work (*stage_work)(sl_service *service, size_t index, size_t stage); /* likewise */
+    /* The cores' time in a node of that stage, since its plan was loaded. */
+    int64_t (*node_ns)(sl_service *service, size_t index, size_t stage, size_t node);
+    sl_worker_load (*worker_load)(sl_service *service, int worker);
     /* Nanoseconds from submission to answer, of the requests that succeeded. Borrowed. */
     const sl_histogram *(*latency)(sl_service *service, size_t index);
+    /* The same since its one reader last emptied it. */
+    sl_latency_window *(*latency_window)(sl_service *service, size_t index);
     /* Takes the request and answers it once; not from a uv_prepare_t callback, after which the loop
      * may sleep. Past the admission limits it waits, or, if it has a
      * timeout, is answered SL_OVERLOADED; a transport bounds how many of its requests are open. */
@@ -53,6 +59,8 @@ struct sl_service {
 };
 
 size_t sl_service_count(sl_service *service); /* of its pipelines */
+/* "core 3", or "worker 0" where workers are not pinned. */
+sl_text sl_worker_name(sl_service *service, int worker);
 /* The borrowed plan of that name; an empty name means the only one. Fails with SL_NOT_FOUND. */
 sl_code sl_service_find(sl_service *service, sl_string name, sl_plan **out_plan, sl_status *st);
 /* The same for a message of a stream, which stays on the plan that it began on. The client's

@@ -6,6 +6,13 @@
 
 #include "engine/utf8.h"
 
+sl_code sl_code_on_wire(sl_code code) {
+    return code == SL_UNSUPPORTED ? SL_INVALID_INPUT
+           : code == SL_NO_MEMORY ? SL_OVERLOADED
+           : code == SL_IO        ? SL_INTERNAL
+                                  : code;
+}
+
 const char *sl_code_name(sl_code code) {
     static const char *const names[] = {
         [SL_OK] = "ok",
@@ -19,11 +26,8 @@ const char *sl_code_name(sl_code code) {
         [SL_UNAUTHENTICATED] = "unauthenticated",
         [SL_UNAVAILABLE] = "unavailable",
         [SL_INTERNAL] = "internal",
-        [SL_UNSUPPORTED] = "invalid_input",
-        [SL_NO_MEMORY] = "overloaded",
-        [SL_IO] = "internal",
     };
-    return names[code];
+    return names[sl_code_on_wire(code)];
 }
 
 /* Messages quote users' bytes and are cut to fit, yet travel as UTF-8 strings. */

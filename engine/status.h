@@ -29,13 +29,16 @@ typedef enum {
     SL_IO,
 } sl_code;
 
+enum { SL_WIRE_CODES = SL_INTERNAL + 1 };
+
 typedef struct {
     sl_code code;
     char text[400]; /* never ends inside a UTF-8 sequence */
 } sl_status;
 
-/* The code's name on the wire. The last three read as invalid_input, overloaded and internal. */
-const char *sl_code_name(sl_code code);
+/* The last three codes travel as SL_INVALID_INPUT, SL_OVERLOADED and SL_INTERNAL. */
+sl_code sl_code_on_wire(sl_code code);
+const char *sl_code_name(sl_code code); /* on the wire */
 
 void sl_status_set(sl_status *st, sl_code code, const char *format, ...) SL_PRINTF(3, 4);
 

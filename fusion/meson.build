@@ -36,7 +36,7 @@ sources += files(
   'rules/unsqueeze_concat.c',
 )
 
-sources += files('checked_plan.c', 'close_calls.c', 'padding_analysis.c', 'self_check.c')
+sources += files('census.c', 'checked_plan.c', 'close_calls.c', 'padding_analysis.c', 'self_check.c')
 sources += files(
   'rules/attention.c',
   'rules/attention_mask.c',

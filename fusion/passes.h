@@ -8,6 +8,8 @@
 sl_code sl_fold_waiting(sl_graph *graph, bool fuses, sl_status *st);
 /* Replaces shape arithmetic by constants, or by a `sizes` node for each use. */
 sl_code sl_settle_shapes(sl_graph *graph, sl_status *st);
+/* Changes nothing. It is taken before fusion and after. */
+sl_census sl_take_census(sl_graph *graph);
 /* Gives each node the accelerator that was asked for it, whether that can run it or not. */
 sl_code sl_assign_devices(sl_graph *graph, const sl_planner_settings *settings, sl_status *st);
 /* Applies the rules until none fits, and records the fusions and the near misses. */

@@ -16,11 +16,13 @@ static sl_code run_passes(sl_plan *plan, const sl_planner_settings *settings, sl
     SL_TRY(sl_fold_waiting(plan->graph, fuses, st));
     SL_TRY(sl_settle_shapes(plan->graph, st));
     SL_TRY(sl_assign_devices(plan->graph, settings, st));
+    plan->before_fusion = sl_take_census(plan->graph);
     if (fuses) SL_TRY(sl_fuse(plan, settings, st));
     SL_TRY(sl_fold_waiting(plan->graph, false, st));
     bool declined;
     SL_TRY(sl_partition(plan->graph, &declined, st));
     if (fuses && declined) SL_TRY(sl_fuse_declined(plan, settings, st));
+    plan->after_fusion = sl_take_census(plan->graph);
     SL_TRY(sl_insert_padding(plan->graph, st));
     sl_choose_precision(plan->graph, settings);
     sl_trace_rows(plan->graph);

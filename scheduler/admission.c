@@ -32,7 +32,10 @@ static void reply(sl_admission *admission, sl_lane *lane, sl_request *request,
     *(succeeded           ? &counters->answered
       : is_shed(st->code) ? &counters->dropped
                           : &counters->failed) += 1;
-    if (succeeded) counters->rows += (uint64_t)request->rows;
+    if (succeeded)
+        counters->rows += (uint64_t)request->rows;
+    else
+        counters->errors[sl_code_on_wire(st->code)]++;
     lane->pressure.answers += succeeded;
     if (--counters->in_flight == 0) sl_pressure_set_busy(&lane->pressure, false);
     admission->unanswered--;
@@ -168,13 +171,23 @@ void sl_admission_submit(sl_admission *admission, sl_lane *lane, sl_request *req
     sl_heap_push(&admission->waiting, &flight->turn, client->admission_turn);
 }
 
+/* A worker's first look at the clock may have come just before the submission. */
+static void note_latency(const sl_flight *flight, int64_t now_ns) {
+    sl_lane *lane = flight->lane;
+    int64_t total_ns = SL_MAX(now_ns - flight->submitted_ns, 0);
+    int64_t computing_ns = atomic_load_explicit(&flight->computing_ns, memory_order_relaxed);
+    computing_ns = SL_MIN(computing_ns, total_ns);
+    lane->counters.computing_ns += (uint64_t)computing_ns;
+    sl_histogram_add(&lane->latencies->all_ns, total_ns);
+    sl_latency_window_add(&lane->latencies->window, total_ns, computing_ns);
+}
+
 static void end_flight(sl_admission *admission, sl_flight *flight, int64_t now_ns) {
     TAILQ_REMOVE(&admission->open, flight, open);
     admission->requests--;
     admission->bytes -= flight->request->bytes;
     if (!flight->answered) {
-        if (flight->failure.code == SL_OK)
-            sl_histogram_add(flight->lane->latency, now_ns - flight->submitted_ns);
+        if (flight->failure.code == SL_OK) note_latency(flight, now_ns);
         answer(admission, flight, &flight->failure);
     }
     sl_flight_destroy(flight);

@@ -136,6 +136,9 @@ sl_stage_load sl_balancer_describe(const sl_balancer *balancer, const sl_station
     const sl_duty *duty = station->duty;
     /* Parts may be taken a moment before they are counted in. */
     int64_t waiting = atomic_load(&station->waiting);
+    uint64_t rows = 0;
+    for (int r = 0; r < station->placement.replicas; r++)
+        rows += atomic_load_explicit(&station->replicas[r].rows, memory_order_relaxed);
     return (sl_stage_load){.load = duty->load,
                            .busy_ns = busy_ns(balancer, duty, sl_now_ns()),
                            .placed = sl_placed_names[duty->share.how],
@@ -143,5 +146,8 @@ sl_stage_load sl_balancer_describe(const sl_balancer *balancer, const sl_station
                            .cores = sl_share_cores(balancer->machine, &duty->demand, &duty->share),
                            .numa_nodes = balancer->refused ? none : duty->bound,
                            .waiting = SL_MAX(waiting, 0),
-                           .capacity = sl_station_places(station)};
+                           .capacity = sl_station_places(station),
+                           .workers = duty->share.allowed,
+                           .replicas = station->placement.replicas,
+                           .rows = rows};
 }

@@ -31,6 +31,10 @@ static inline int64_t sl_meter_read(const sl_meter *meter, int64_t now_ns) {
     return value & 1 ? (value - 1) / 2 + now_ns : value / 2;
 }
 
+static inline void sl_meter_stop_at(sl_meter *meter, int64_t now_ns) {
+    sl_meter_stop(meter, sl_meter_read(meter, now_ns));
+}
+
 typedef struct {
     _Atomic sl_role role; /* of the worker with this number */
     atomic_int call;      /* the worker that is woken at this place in the order */

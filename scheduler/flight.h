@@ -34,6 +34,8 @@ struct sl_flight {
     _Atomic int64_t unfinished; /* parts */
     atomic_bool stopped;        /* its remaining work is skipped */
     atomic_size_t reached;      /* how many stages have begun on it */
+    _Atomic int64_t computing_ns; /* for which a batch has held any of its parts */
+    atomic_int parts_in_batches;  /* counted where there are several */
     sl_flight *next_landed;
 
     /* The loop's. */
@@ -65,6 +67,17 @@ void sl_flight_rewind(sl_flight *flight);
 void sl_flight_stop(sl_flight *flight, const sl_status *why);
 static inline bool sl_flight_stopped(const sl_flight *flight) {
     return atomic_load_explicit(&flight->stopped, memory_order_relaxed);
+}
+
+/* A batch takes one of its parts (step 1) or lets go of it (step -1). A span of computing is
+ * added as its end less its start, which is right once the flight has landed. */
+static inline void sl_flight_note_batch(sl_flight *flight, int step, int64_t now_ns) {
+    if (flight->part_count == 1) {
+        int64_t sum_ns = atomic_load_explicit(&flight->computing_ns, memory_order_relaxed);
+        atomic_store_explicit(&flight->computing_ns, sum_ns - step * now_ns, memory_order_relaxed);
+    } else if (atomic_fetch_add(&flight->parts_in_batches, step) == (step < 0)) {
+        atomic_fetch_sub(&flight->computing_ns, step * now_ns);
+    }
 }
 
 /* The next part to send; NULL once the flight is stopped, which a failure here does. */

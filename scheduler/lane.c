@@ -201,7 +201,7 @@ static void run_if_quick(sl_station *station, int64_t sent, int64_t bytes) {
     if (!replica) return;
     sl_trace_event event = {.start_ns = sl_now_ns(), .track_kind = SL_TRACK_LOOP};
     if (station->traced) sl_replica_describe(replica, &event);
-    sl_replica_run(replica, 1);
+    sl_replica_run(replica, 1, event.start_ns);
     event.end_ns = sl_now_ns();
     station->duty->on_loop_ns += event.end_ns - event.start_ns;
     if (station->traced) sl_trace_add(&event);

@@ -20,6 +20,11 @@ typedef struct {
     sl_trace *trace; /* or NULL */
 } sl_inbox;
 
+typedef struct {
+    sl_histogram all_ns;
+    sl_latency_window window;
+} sl_latencies;
+
 typedef struct sl_lane {
     sl_plan *plan;
     sl_inbox *inbox;
@@ -36,7 +41,7 @@ typedef struct sl_lane {
     /* The lineup's. */
     size_t pipeline, target; /* its place among the current lanes, and among the plans given */
     int64_t streams_due_ns;  /* once it is old */
-    sl_histogram *latency;   /* its pipeline's */
+    sl_latencies *latencies; /* its pipeline's */
 } sl_lane;
 
 /* On a zeroed lane. Retains the plan. sl_lane_deinit is due even after a failure. */

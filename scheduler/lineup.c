@@ -58,7 +58,7 @@ static sl_code open_lane(const sl_lineup *lineup, sl_plan *plan, size_t target, 
     if (!lane) return sl_no_memory(st);
     lane->pipeline = pipeline;
     lane->target = target;
-    lane->latency = &lineup->latencies[pipeline];
+    lane->latencies = &lineup->latencies[pipeline];
     /* Clients know a lane by its address, which may be a freed one's, and remember their turns. */
     SL_EACH (earlier, lineup->lanes)
         lane->course.turn = SL_MAX(lane->course.turn, (*earlier)->course.turn);
@@ -99,7 +99,7 @@ static sl_code open_lanes(const sl_lineup *lineup, sl_plan *const plans[], sl_la
 sl_code sl_lineup_switch(sl_lineup *lineup, sl_plan *const plans[], int64_t due_ns, sl_status *st) {
     const size_t fresh = lineup->pipelines, all = fresh + lineup->lanes.count;
     if (!lineup->past) lineup->past = sl_calloc(fresh, sizeof(sl_counters));
-    if (!lineup->latencies) lineup->latencies = sl_calloc(fresh, sizeof(sl_histogram));
+    if (!lineup->latencies) lineup->latencies = sl_calloc(fresh, sizeof(sl_latencies));
     sl_lanes lanes = {sl_calloc(all, sizeof(sl_lane *)), all, all};
     if (!lineup->past || !lineup->latencies || !lanes.items) {
         sl_free(lanes.items);
@@ -140,6 +140,8 @@ static void add_counters(sl_counters *sum, const sl_lane *lane) {
     sum->in_flight += more->in_flight;
     sum->rows += more->rows;
     sum->streams += more->streams;
+    sum->computing_ns += more->computing_ns;
+    for (int code = 0; code < SL_WIRE_CODES; code++) sum->errors[code] += more->errors[code];
     sum->batches += atomic_load(&lane->course.batches);
     sum->tokens += atomic_load(&lane->course.tokens);
     sum->truncated += atomic_load(&lane->course.truncated);

@@ -16,7 +16,7 @@ typedef struct {
     sl_stations stations;    /* of those */
     sl_lanes leaving;        /* finished, but a worker may still look at their stations */
     sl_counters *past;       /* for each pipeline, of its lanes that have finished */
-    sl_histogram *latencies; /* for each pipeline */
+    sl_latencies *latencies; /* for each pipeline */
 } sl_lineup;
 
 /* The caller has set the first four fields, and zeroed the rest. Gives each plan a lane, and

@@ -43,7 +43,7 @@ typedef struct {
     _Atomic uint64_t version;          /* that roster's, for the loop */
     size_t cursors[SL_ROLE_FIRST + 1]; /* in each role, the station that it looks at first */
     pthread_t thread;
-    char gap[SL_ALIGNMENT];
+    sl_meter busy; /* its leader's to write while it is borrowed; ends with a gap */
 } worker;
 
 struct sl_pool {
@@ -151,9 +151,11 @@ static void run_metered(worker *self, sl_replica *replica, int threads) {
     sl_meter *meter = &replica->station->duty->meters[self->index];
     int64_t start_ns = self->clock_ns ? self->clock_ns : sl_now_ns();
     int64_t total_ns = sl_meter_start(meter, start_ns);
-    sl_replica_run(replica, threads);
+    for (int i = 0; i < threads; i++) sl_meter_start(&self[i].busy, start_ns);
+    sl_replica_run(replica, threads, start_ns);
     self->clock_ns = sl_now_ns();
     sl_meter_stop(meter, total_ns + (self->clock_ns - start_ns) * threads);
+    for (int i = 0; i < threads; i++) sl_meter_stop_at(&self[i].busy, self->clock_ns);
 }
 
 static void run_traced(worker *self, sl_replica *replica, int threads) {
@@ -213,7 +215,9 @@ static bool do_job(worker *self) {
     atomic_fetch_sub(&pool->job_count, 1);
     delegate(self, true);
     sl_job *job = item;
+    sl_meter_start(&self->busy, sl_now_ns());
     job->work(job);
+    sl_meter_stop_at(&self->busy, sl_now_ns());
     pool->settings.job_done(pool->settings.context, job);
     return true;
 }
@@ -300,6 +304,10 @@ void sl_pool_organise(sl_pool *pool, const int leaders[], const sl_cores *for_jo
         atomic_store(&pool->workers[i].takes_jobs, sl_cores_has(for_jobs, i));
     }
     if (atomic_load(&pool->job_count) > 0) wake_for_job(pool);
+}
+
+int64_t sl_pool_busy_ns(const sl_pool *pool, int index) {
+    return sl_meter_read(&pool->workers[index].busy, sl_now_ns());
 }
 
 static void free_rosters(roster *newest) {

@@ -27,5 +27,6 @@ bool sl_pool_settled(sl_pool *pool);
 void sl_pool_organise(sl_pool *pool, const int leaders[], const sl_cores *for_jobs);
 
 /* Any thread may call these. */
-void sl_pool_wake(sl_pool *pool, sl_station *station); /* a worker for it, if it is ready */
-bool sl_pool_offer(sl_pool *pool, sl_job *job);        /* false while too many jobs wait */
+void sl_pool_wake(sl_pool *pool, sl_station *station);   /* a worker for it, if it is ready */
+int64_t sl_pool_busy_ns(const sl_pool *pool, int index); /* of one worker */
+bool sl_pool_offer(sl_pool *pool, sl_job *job);          /* false while too many jobs wait */

@@ -14,13 +14,16 @@ sl_code sl_replica_init(sl_replica *replica, sl_station *station, size_t most_pa
     replica->parts = sl_calloc(most_parts, sizeof(sl_part *));
     replica->tensors =
         sl_calloc(stage->span.inputs.count + stage->span.outputs.count, sizeof(sl_tensor));
-    return replica->context && replica->parts && replica->tensors ? SL_OK : sl_no_memory(st);
+    replica->batch.stopwatch = sl_stopwatch_create(stage->span.nodes.count);
+    bool whole = replica->context && replica->parts && replica->tensors && replica->batch.stopwatch;
+    return whole ? SL_OK : sl_no_memory(st);
 }
 
 void sl_replica_deinit(sl_replica *replica) {
     if (replica->context) replica->station->stage->device->replica_destroy(replica->context);
     sl_free(replica->parts);
     sl_free(replica->tensors);
+    sl_free(replica->batch.stopwatch);
 }
 
 /* With one writer, no locked instruction is needed. */
@@ -234,11 +237,20 @@ static void pass_on(sl_replica *replica) {
     if (first || station->reports) station->course->landed(station->course, first, last);
 }
 
-void sl_replica_run(sl_replica *replica, int threads) {
-    if (atomic_load(&replica->state) == SL_REPLICA_COMPLETE) settle(replica);
+static void note_batch(const sl_replica *replica, int step, int64_t now_ns) {
+    for (size_t p = 0; p < replica->count; p++)
+        sl_flight_note_batch(replica->parts[p]->flight, step, now_ns);
+}
+
+void sl_replica_run(sl_replica *replica, int threads, int64_t now_ns) {
+    if (atomic_load(&replica->state) == SL_REPLICA_COMPLETE)
+        settle(replica);
+    else
+        note_batch(replica, 1, now_ns);
     while (replica->scan || skip_stopped(replica)) {
         if (!submit(replica, threads)) return;
         settle(replica);
     }
+    note_batch(replica, -1, sl_now_ns());
     pass_on(replica);
 }

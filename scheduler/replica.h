@@ -38,4 +38,4 @@ void sl_replica_deinit(sl_replica *replica);
 /* Sets the stage, rows and step of the event that sl_replica_run is about to be. */
 void sl_replica_describe(const sl_replica *replica, sl_trace_event *event);
 /* Runs it and passes its parts on, or leaves it with a device that finishes later. Never blocks. */
-void sl_replica_run(sl_replica *replica, int threads);
+void sl_replica_run(sl_replica *replica, int threads, int64_t now_ns);

@@ -7,6 +7,7 @@
 #include "engine/alloc.h"
 #include "engine/log.h"
 #include "scheduler/lineup.h"
+#include "scheduler/work.h"
 
 enum { DEFAULT_MAX_REQUESTS = 16384, DEFAULT_TEAM = 8, DEFAULT_MAX_STREAMS = 65536 };
 enum { BALANCE_EVERY_MS = 250 };
@@ -191,8 +192,22 @@ static sl_stage_work stage_work(sl_service *service, size_t index, size_t stage)
     return sl_lineup_stage_work(&owner_of(service)->lineup, index, stage);
 }
 
+static int64_t node_ns(sl_service *service, size_t index, size_t stage, size_t node) {
+    return sl_work_node_ns(&owner_of(service)->lineup.lanes.items[index]->stations[stage], node);
+}
+
+static sl_worker_load worker_load(sl_service *service, int worker) {
+    const sl_scheduler *self = owner_of(service);
+    return (sl_worker_load){self->machine.pinned ? self->machine.order[worker] : -1,
+                            sl_pool_busy_ns(self->inbox.pool, worker)};
+}
+
 static const sl_histogram *latency(sl_service *service, size_t index) {
-    return &owner_of(service)->lineup.latencies[index];
+    return &owner_of(service)->lineup.latencies[index].all_ns;
+}
+
+static sl_latency_window *latency_window(sl_service *service, size_t index) {
+    return &owner_of(service)->lineup.latencies[index].window;
 }
 
 static void submit(sl_service *service, sl_request *request) {
@@ -265,6 +280,7 @@ static sl_code start(sl_scheduler *self, const sl_scheduler_settings *settings,
                      sl_plan *const plans[], size_t count, sl_status *st) {
     SL_TRY(sl_machine_init(&self->machine, settings, st));
     self->service.buffer_limit_bytes = sl_machine_queue_bytes(&self->machine);
+    self->service.workers = self->machine.workers;
     set_limits(&self->admission, settings, &self->machine);
     SL_TRY(open_handles(self, self->service.loop, st));
     int64_t team = SL_MIN(or_default(settings->max_team, DEFAULT_TEAM), omp_get_thread_limit());
@@ -289,7 +305,10 @@ sl_code sl_scheduler_create(uv_loop_t *loop, const sl_scheduler_settings *settin
                                  .counters = counters_at,
                                  .stage_load = stage_load,
                                  .stage_work = stage_work,
+                                 .node_ns = node_ns,
+                                 .worker_load = worker_load,
                                  .latency = latency,
+                                 .latency_window = latency_window,
                                  .submit = submit,
                                  .abandon = abandon,
                                  .forget = forget,

@@ -41,3 +41,10 @@ void sl_work_carry_over(sl_lane *fresh, const sl_lane *old) {
         station->duty->reported_ns = before->duty->reported_ns;
     }
 }
+
+int64_t sl_work_node_ns(const sl_station *station, size_t node) {
+    int64_t sum_ns = 0;
+    for (int r = 0; r < station->placement.replicas; r++)
+        sum_ns += sl_stopwatch_read(station->replicas[r].batch.stopwatch, node);
+    return sum_ns;
+}

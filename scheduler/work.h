@@ -9,3 +9,5 @@ void sl_work_add(sl_stage_work *sum, const sl_lane *lane, const sl_station *stat
 void sl_work_bequeath(const sl_lane *finished, sl_lane *const current[], int workers);
 /* Gives a new lane what the one that it replaces had inherited. */
 void sl_work_carry_over(sl_lane *fresh, const sl_lane *old);
+/* The time in one of a station's nodes, over its own replicas alone. */
+int64_t sl_work_node_ns(const sl_station *station, size_t node);

@@ -84,7 +84,8 @@ static void start(sluice_engine *engine, sl_ticket *ticket) {
 
 static char *write_stats(sluice_engine *engine) {
     sl_page page = {0};
-    sl_stats_write_json(&(sl_stats){.service = sl_scheduler_service(engine->scheduler)}, &page);
+    const sl_stats stats = {sl_scheduler_service(engine->scheduler)};
+    sl_stats_write(sl_stats_describe(&stats, NULL), &page);
     sl_page_add(&page, "", 1);
     if (!page.failed) return page.bytes.items;
     sl_free(page.bytes.items);

@@ -28,6 +28,7 @@ static void replica_destroy(void *replica) { sl_frame_destroy(replica); }
 
 static void submit(void *replica, sl_batch *batch) {
     sl_frame_set_carry(replica, batch->carry);
+    sl_frame_set_stopwatch(replica, batch->stopwatch);
     batch->status.code =
         sl_frame_run(replica, batch->in, batch->out, batch->threads, &batch->tally, &batch->status);
     batch->complete(batch);

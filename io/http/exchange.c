@@ -19,6 +19,11 @@ static int64_t length_in(const char *text) {
     return *text && !text[strspn(text, "0123456789")] ? strtoll(text, NULL, 10) : -1;
 }
 
+const char *sl_call_argument(sl_http_call *call, const char *name) {
+    return MHD_lookup_connection_value(SL_CONTAINER_OF(call, sl_exchange, call)->connection,
+                                       MHD_GET_ARGUMENT_KIND, name);
+}
+
 static sl_code refuse_size(sl_http_call *call) {
     return sl_call_fail(call, SL_TOO_LARGE, "the body is larger than the limit of %s",
                         sl_size_text(call->limits->max_bytes).text);

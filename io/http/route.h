@@ -75,6 +75,9 @@ struct sl_route {
 #define sl_call_refuse(call, http_status, code, ...)                                               \
     ((call)->status = (http_status), sl_call_fail(call, code, __VA_ARGS__))
 
+/* exchange.c: the value of that argument of the URL, or NULL. For the loop. */
+const char *sl_call_argument(sl_http_call *call, const char *name);
+
 /* dialects.c */
 extern const sl_dialect sl_dialect_oip, sl_dialect_openai, sl_dialect_tei;
 /* Replaces the reply by the failure, in the route's dialect. */

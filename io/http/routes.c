@@ -27,6 +27,7 @@
     X("/v2/repository/index", oip_index)                                                           \
     X("/health", ready)                                                                            \
     X("/stats", stats)                                                                             \
+    X("/plans", plans)                                                                             \
     X("/metrics", metrics)                                                                         \
     X("/", home)                                                                                   \
     X("/", by_kind)

@@ -1,4 +1,7 @@
 /* The routes that tell how the server is. */
+#include <math.h>
+#include <stdlib.h>
+
 #include "io/http/route.h"
 
 static sl_code write_live(sl_http_call *call) {
@@ -13,7 +16,18 @@ static sl_code write_ready(sl_http_call *call) {
 }
 
 static sl_code write_stats(sl_http_call *call) {
-    sl_stats_write_json(call->stats, &call->reply);
+    const char *since = sl_call_argument(call, "since");
+    char *end = NULL;
+    double since_s = since ? strtod(since, &end) : 0;
+    if (since && (end == since || *end || !isfinite(since_s)))
+        return sl_call_fail(call, SL_INVALID_INPUT,
+                            "'since' must be an uptime in seconds, not '%.40s'", since);
+    sl_stats_write(sl_stats_describe(call->stats, since ? &since_s : NULL), &call->reply);
+    return SL_OK;
+}
+
+static sl_code write_plans(sl_http_call *call) {
+    sl_stats_write(sl_stats_describe_plans(call->stats), &call->reply);
     return SL_OK;
 }
 
@@ -36,4 +50,5 @@ const sl_route sl_route_live = {&sl_dialect_oip, SL_ROUTE_PUBLIC, .write = write
 const sl_route sl_route_ready = {&sl_dialect_tei, SL_ROUTE_PUBLIC, .write = write_ready};
 const sl_route sl_route_home = {&sl_dialect_tei, SL_ROUTE_PUBLIC, .write = write_home};
 const sl_route sl_route_stats = {&sl_dialect_tei, .write = write_stats};
+const sl_route sl_route_plans = {&sl_dialect_tei, .write = write_plans};
 const sl_route sl_route_metrics = {&sl_dialect_tei, .write = write_metrics};

@@ -5,21 +5,32 @@
 #include "io/rpc/encode.h"
 #include "io/rpc/object.h"
 
-static sl_code pack_stats(msgpack_packer *packer, const sl_rpc_server *server, sl_status *st) {
+/* Takes `json`, which is NULL if memory ran out. */
+static sl_code pack_json(msgpack_packer *packer, json_t *json, sl_status *st) {
     msgpack_zone zone;
-    if (!msgpack_zone_init(&zone, MSGPACK_ZONE_CHUNK_SIZE)) return sl_no_memory(st);
-    json_t *stats = sl_stats_describe(server->stats);
     msgpack_object object;
-    sl_code code = stats ? sl_object_from_json(stats, &zone, &object, st) : sl_no_memory(st);
+    bool ready = json && msgpack_zone_init(&zone, MSGPACK_ZONE_CHUNK_SIZE);
+    sl_code code = ready ? sl_object_from_json(json, &zone, &object, st) : sl_no_memory(st);
     if (code == SL_OK) msgpack_pack_object(packer, object);
-    json_decref(stats);
-    msgpack_zone_destroy(&zone);
+    json_decref(json);
+    if (ready) msgpack_zone_destroy(&zone);
     return code;
 }
 
+static sl_code pack_stats(msgpack_packer *packer, const sl_rpc_server *server,
+                          const double *since_s, sl_status *st) {
+    return pack_json(packer, sl_stats_describe(server->stats, since_s), st);
+}
+
+static sl_code pack_plans(msgpack_packer *packer, const sl_rpc_server *server, const double *number,
+                          sl_status *st) {
+    (void)number;
+    return pack_json(packer, sl_stats_describe_plans(server->stats), st);
+}
+
 static sl_code pack_description(msgpack_packer *packer, const sl_rpc_server *server,
-                                sl_status *st) {
-    (void)st;
+                                const double *number, sl_status *st) {
+    (void)number, (void)st;
     sl_catalog_pack(packer, server->service);
     return SL_OK;
 }
@@ -37,25 +48,47 @@ static bool read_string(const char *parameters, uint64_t count, sl_string *out_s
     return header.kind == SL_HEADER_STRING;
 }
 
-/* It either takes no parameters and reports, or acts on one pipeline and answers with its name. */
+/* Likewise a number, which has no parts to allocate for. */
+static bool read_number(const char *parameters, uint64_t count, double *out_number) {
+    sl_header header = count == 1 ? sl_header_read(parameters) : (sl_header){SL_HEADER_INVALID};
+    if (header.kind != SL_HEADER_NATURAL && header.kind != SL_HEADER_OTHER) return false;
+    sl_status st;
+    msgpack_object object;
+    msgpack_zone zone;
+    if (sl_unpack((sl_string){parameters, header.size + header.body}, &object, 1, &zone, &st) !=
+        SL_OK)
+        return false;
+    bool is_number = sl_object_real(&object, out_number);
+    msgpack_zone_destroy(&zone);
+    return is_number;
+}
+
+/* It either reports, or acts on one pipeline and answers with its name. */
 typedef struct {
     const char *name;
-    sl_code (*report)(msgpack_packer *packer, const sl_rpc_server *server, sl_status *st);
+    sl_code (*report)(msgpack_packer *packer, const sl_rpc_server *server, const double *number,
+                      sl_status *st);
+    const char *number; /* what the report's optional parameter means, if it has one */
     sl_code (*act)(sl_connection *connection, size_t pipeline, sl_status *st);
 } method_entry;
 
 static const method_entry methods[] = {
     {"describe", .report = pack_description},
-    {"stats", .report = pack_stats},
+    {"stats", .report = pack_stats, .number = "an uptime in seconds"},
+    {"plans", .report = pack_plans},
     {"subscribe", .act = sl_rpc_subscribe},
     {"unsubscribe", .act = unsubscribe},
 };
 
 static sl_code report(const method_entry *method, const sl_rpc_server *server,
-                      uint64_t parameter_count, sl_packing *result, sl_status *st) {
-    if (parameter_count > 0)
-        return sl_fail(st, SL_INVALID_INPUT, "expected no parameters for '%s'", method->name);
-    return method->report(sl_packing_begin(result), server, st);
+                      const char *parameters, uint64_t parameter_count, sl_packing *result,
+                      sl_status *st) {
+    double number = 0;
+    if (parameter_count > 0 &&
+        !(method->number && read_number(parameters, parameter_count, &number)))
+        return sl_fail(st, SL_INVALID_INPUT, "expected no parameters for '%s'%s%s", method->name,
+                       method->number ? ", or " : "", method->number ? method->number : "");
+    return method->report(sl_packing_begin(result), server, parameter_count ? &number : NULL, st);
 }
 
 static sl_code act(const method_entry *method, sl_connection *connection, const char *parameters,
@@ -95,8 +128,9 @@ static sl_code call(sl_connection *connection, sl_string method, const char *par
     for (const method_entry *entry = methods; entry < methods + SL_COUNT_OF(methods); entry++) {
         sl_text_append(&known, ", %s", entry->name);
         if (!sl_string_is(method, entry->name)) continue;
-        return entry->act ? act(entry, connection, parameters, parameter_count, result, st)
-                          : report(entry, connection->server, parameter_count, result, st);
+        return entry->act
+                   ? act(entry, connection, parameters, parameter_count, result, st)
+                   : report(entry, connection->server, parameters, parameter_count, result, st);
     }
     return sl_fail(st, SL_NOT_FOUND, "there is no method %s; the methods are %s, auth",
                    sl_quoted(method).text, known.text);

@@ -127,6 +127,32 @@ static void write_pipelines(writer *w) {
         write_histogram(w, sl_latency_buckets(service->latency(service, w->pipeline)), 1e9);
 }
 
+static void write_outcomes(writer *w) {
+    sl_service *service = w->stats->service;
+    announce(w, "sluice_request_computing_seconds_total",
+             "The part of their durations that requests spent in batches.");
+    while (next_pipeline(w))
+        write_real(w, (double)service->counters(service, w->pipeline).computing_ns / 1e9);
+    announce(w, "sluice_request_errors_total",
+             "Requests that failed or were dropped, by their error's code.");
+    while (next_pipeline(w)) {
+        sl_counters counts = service->counters(service, w->pipeline);
+        for (int code = SL_OK + 1; code < SL_WIRE_CODES; code++) {
+            begin_sample(w, "", "code", sl_code_name((sl_code)code));
+            end_with_count(w, counts.errors[code]);
+        }
+    }
+}
+
+static void write_workers(writer *w) {
+    sl_service *service = w->stats->service;
+    announce(w, "sluice_worker_busy_seconds_total", "Time in which the worker had work.");
+    for (int worker = 0; worker < service->workers; worker++) {
+        begin_sample(w, "", "worker", sl_worker_name(service, worker).text);
+        end_with_real(w, (double)service->worker_load(service, worker).busy_ns / 1e9);
+    }
+}
+
 static sl_stage_work work_of(const writer *w) {
     return w->stats->service->stage_work(w->stats->service, w->pipeline, w->stage_index);
 }
@@ -223,8 +249,10 @@ static void write_process(writer *w) {
 void sl_stats_write_metrics(const sl_stats *stats, sl_page *page) {
     writer w = {page, stats};
     write_pipelines(&w);
+    write_outcomes(&w);
     write_stages(&w);
     write_devices(&w);
+    write_workers(&w);
     if (stats->socket) write_socket(&w, stats->socket);
     if (stats->http) write_http(&w, stats->http);
     if (stats->budget) {

@@ -22,3 +22,5 @@ sl_process_usage sl_process_measure(void) {
     if (uv_resident_set_memory(&usage.resident_bytes) != 0) usage.resident_bytes = 0;
     return usage;
 }
+
+int64_t sl_thread_cpu_ns(void) { return (int64_t)(seconds_on(CLOCK_THREAD_CPUTIME_ID) * 1e9); }

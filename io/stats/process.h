@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 typedef struct {
     double start_s; /* since 1970: when this code was loaded */
@@ -10,3 +11,4 @@ typedef struct {
 } sl_process_usage;
 
 sl_process_usage sl_process_measure(void);
+int64_t sl_thread_cpu_ns(void); /* of the calling thread */

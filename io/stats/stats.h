@@ -28,11 +28,14 @@ typedef struct {
     const sl_budget *budget;
     const sl_http_counts *http;
     const sl_socket_counts *socket; /* the socket server sets it */
+    const struct sl_history *history;
 } sl_stats;
 
-/* A new reference, or NULL without memory. */
-json_t *sl_stats_describe(const sl_stats *stats);
-/* The same as text. This and the next set page->failed without memory. */
-void sl_stats_write_json(const sl_stats *stats, sl_page *page);
+/* These two give a new reference, or NULL without memory. Unless since_s is NULL, the first holds
+ * the samples that were taken after that uptime. */
+json_t *sl_stats_describe(const sl_stats *stats, const double *since_s);
+json_t *sl_stats_describe_plans(const sl_stats *stats);
+/* Takes either, and writes it as text. This and the next set page->failed without memory. */
+void sl_stats_write(json_t *description, sl_page *page);
 /* Prometheus' text format 0.0.4. */
 void sl_stats_write_metrics(const sl_stats *stats, sl_page *page);
