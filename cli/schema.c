@@ -94,6 +94,7 @@ static json_t *group(void) {
     return SL_SCHEMA_RECORD(
         {"device", text(), "As --device."},
         {"precision", sl_schema_choice(sl_precision_names), "As --precision."},
+        {"fuse", flag(), "false runs its nodes as they were written, as --no-fuse does."},
         {"cores", sl_schema_ref("cores"), "The cores that it runs on, such as 0-3,8 or [0, 2]."},
         {"replicas", sl_schema_range(1, SL_MAX_CORES), "How many batches it may run at once."},
         {"batch", batch, "How requests are merged."}, {"queue", queue, "The ring before it."});

@@ -38,6 +38,7 @@ typedef struct {
     int64_t max_rows, max_tokens, wait_ns; /* of a batch */
     int64_t capacity;                      /* of the ring before it, in parts */
     sl_when_full when_full;
+    bool no_fuse;
     bool sets_precision;
     sl_precision precision;
     sl_place place;

@@ -37,6 +37,7 @@ static bool is_private(const sl_match *m, const sl_value *value) {
 }
 
 static const char *objection(sl_match *m) {
+    if (m->root->group && m->root->group->no_fuse) return "its group has `fuse: false`";
     for (size_t i = 1; i < sl_match_size(m); i++) {
         if (sl_match_at(m, i)->group != m->root->group) return "its nodes are in different groups";
         if (sl_match_at(m, i)->device != m->root->device)

@@ -89,6 +89,13 @@ static void read_precision(sl_loader *loader, const sl_yaml *value, const settin
     if (group->sets_precision) group->precision = (sl_precision)choice;
 }
 
+static void read_fuse(sl_loader *loader, const sl_yaml *value, const setting *self,
+                      sl_group *group) {
+    (void)self;
+    bool fuse;
+    if (sl_read_bool(loader, value, &fuse)) group->no_fuse = !fuse;
+}
+
 static const setting batch_settings[] = {
     {"max_rows", read_count, offsetof(sl_group, max_rows), INT32_MAX},
     {"max_tokens", read_count, offsetof(sl_group, max_tokens), INT32_MAX},
@@ -103,6 +110,7 @@ static const setting queue_settings[] = {
 static const setting group_settings[] = {
     {"device", read_device},
     {"precision", read_precision},
+    {"fuse", read_fuse},
     {"cores", read_cores},
     {"replicas", read_replicas, .most = SL_MAX_CORES},
     {"batch", read_settings, .inner = batch_settings},
