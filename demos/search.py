@@ -1,16 +1,19 @@
-"""Semantic search on a served model, then a stream of sentences at full speed."""
+"""Semantic search over a text file, then a stream of questions from a few clients or many."""
 
 import argparse
-import itertools
 import os
 import random
+import subprocess
 import sys
-import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import serving
-from serving import Client
+from serving import Client, Failure
+
+from demos import fusion, show
+from demos.figures import Table
 
 SAMPLE = Path(__file__).with_name("sentences.txt")  # model-written, as are the questions
 QUESTIONS = [
@@ -21,6 +24,11 @@ QUESTIONS = [
 ]
 MATCHES = 3
 WIDTH = 100
+MOST_SENT = 10_000  # texts that the load goes round
+HUB_PATIENCE_S = 5
+FULL_LOAD = serving.OPEN_PER_CORE * show.CORES
+
+Ranking = Iterable[tuple[float, str]]  # best first
 
 
 def shown(text: str) -> str:
@@ -29,56 +37,99 @@ def shown(text: str) -> str:
     return printable if len(printable) <= WIDTH else printable[: WIDTH - 3] + "..."
 
 
-def search(client: Client, texts: list[str], questions: list[str], window: int) -> None:
-    """Without questions, asks a few of the texts, which then do not count as their own match."""
-    print(f"Embedding {len(texts):,} sentences", flush=True)
-    vectors = client.embed(texts, window)
-    asked = questions or random.Random(0).sample(texts, min(len(texts), len(QUESTIONS)))
-    for question, vector in zip(asked, client.embed(asked), strict=True):
-        print(f"\n{shown(question)}")
-        scores = vectors @ vector
-        ranked = (i for i in np.argsort(-scores) if questions or texts[i] != question)
-        for index in itertools.islice(ranked, MATCHES):
-            print(f"  {scores[index]:5.2f}  {shown(texts[index])}")
-
-
-def stream(client: Client, texts: list[str], seconds: float, window: int) -> None:
-    print(f"\nStreaming for {seconds:g} s: one sentence per request, {window} open", flush=True)
-    live = sys.stdout.isatty()
-    start = shown_at = time.monotonic()
-    count = shown_count = 0
-    sent = itertools.takewhile(lambda _: time.monotonic() < start + seconds, itertools.cycle(texts))
+def fetch(model: str) -> str | None:
+    """A cached model needs no hub. None if the hub cannot give it."""
+    if not model.startswith("hf:"):
+        return model
+    offline = {**os.environ, "HF_HUB_OFFLINE": "1"}
+    cached = subprocess.run([show.binary(), "pull", model], env=offline, capture_output=True)
+    if cached.returncode == 0:
+        return os.fsdecode(cached.stdout).removesuffix("\n")
+    os.environ.setdefault("HF_HUB_DOWNLOAD_TIMEOUT", str(HUB_PATIENCE_S))
     try:
-        for _ in client.stream(sent, window):
-            count += 1
-            if (now := time.monotonic()) - shown_at >= 1:
-                rate = (count - shown_count) / (now - shown_at)
-                line = f"  {now - start:3.0f} s  {rate:7,.0f} sentences/s"
-                print(line, end="\r" if live else "\n", flush=True)
-                shown_at, shown_count = now, count
+        return serving.fetch(show.binary(), model)
+    except Failure as failure:
+        if failure.status == 2 and model != serving.DEFAULT_MODEL:
+            raise
+        print(f"warning: {failure}", file=sys.stderr)
+        return None
+
+
+def ranked_by_server(client: Client, question: str) -> Ranking:
+    outputs = client.call("infer", "", {"question": [question]})
+    scores = np.frombuffer(outputs["scores"]["data"], np.float32)
+    return zip(scores, outputs["lines"]["data"], strict=True)
+
+
+def ranked_here(client: Client, texts: list[str], asked: list[str]) -> list[Ranking]:
+    """For a pipeline file that gives embeddings, which search.yaml's `model` node cannot take."""
+    scores = client.embed(asked) @ client.embed(texts, FULL_LOAD).T
+    return [[(row[i], texts[i]) for i in np.argsort(-row)[: MATCHES + 1]] for row in scores]
+
+
+def print_matches(question: str, ranking: Ranking, but_itself: bool) -> None:
+    print(f"\n{shown(question)}")
+    matches = [(score, text) for score, text in ranking if not but_itself or text != question]
+    for score, text in matches[:MATCHES]:
+        print(f"  {score:5.2f}  {shown(text)}")
+
+
+def stream(running: show.Show, sent: Path) -> None:
+    """Each sentence is a request of its own."""
+    (name,) = running.whole.after["pipelines"]
+    steps = [
+        show.Step(str(count), ["--input", sent, "--concurrency", count])
+        for count in (FULL_LOAD, FULL_LOAD // 8, 2 * show.CORES, 1, FULL_LOAD // 8, FULL_LOAD)
+    ]
+    table = Table({"time": 7, "open": 5, "sentences/s": 11, "per batch": 9, "mean latency": 12})
+    try:
+        for time, step, span in running.play(steps):
+            table.add(time, step.label, span.rate(name), span.batch_rows(name), span.latency(name))
     finally:
-        elapsed = time.monotonic() - start
-        summary = f"{count:,} sentences in {elapsed:.1f} s: {count / elapsed:,.0f} sentences/s"
-        print("\r\033[K" + summary if live else summary, flush=True)
+        whole = running.whole
+        count, rate = whole.count(name), whole.rate(name)
+        print(f"\n{count:,} sentences in {whole.seconds:.1f} s: {rate:,.0f} sentences/s")
+
+
+def run(options: argparse.Namespace, model: str, texts: list[str], folder: Path) -> None:
+    """Without questions, asks a few of the texts, which then do not count as their own match."""
+    questions = options.ask or ([] if options.corpus else QUESTIONS)
+    sent = random.Random(0).sample(texts, min(len(texts), MOST_SENT))
+    asked = questions or sent[: len(QUESTIONS)]
+    for name, lines in ("corpus.txt", texts), ("sent.txt", sent):
+        (folder / name).write_text("\n".join(lines), encoding="utf-8")
+    os.environ.update(CORPUS=str(folder / "corpus.txt"), MODEL=model, MATCHES="10")
+    is_folder = Path(model).is_dir()
+    print(f"Embedding {len(texts):,} sentences")
+    with show.start(options, show.CONFIGS / "search.yaml" if is_folder else model) as running:
+        print(f"Serving {options.model} on 127.0.0.1:{running.server.port}")
+        if is_folder:
+            rankings = [ranked_by_server(running.client, question) for question in asked]
+        else:
+            rankings = ranked_here(running.client, texts, asked)
+        for question, ranking in zip(asked, rankings, strict=True):
+            print_matches(question, ranking, but_itself=not questions)
+        running.announce(
+            "As more requests are open at once, batches grow, and waiting takes over the latency. "
+            'Type a question of your own into "Try it".'
+        )
+        stream(running, folder / "sent.txt")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="demos/run search", description=__doc__)
+    parser = show.parser("search", __doc__)
     add = parser.add_argument
-    add("--seconds", type=serving.seconds, default=10, metavar="S", help="of streaming (10)")
     add("--corpus", type=Path, metavar="FILE", help="a text per line, or a .csv's text column")
     add("--ask", action="append", default=[], metavar="QUESTION", help="may be repeated")
     add("--model", default=serving.DEFAULT_MODEL, metavar="TARGET", help="(%(default)s)")
     options = parser.parse_args()
     texts = list(dict.fromkeys(serving.read_texts(options.corpus or SAMPLE)))
-    questions = options.ask or ([] if options.corpus else QUESTIONS)
-    window = serving.OPEN_PER_CORE * len(os.sched_getaffinity(0))
-    binary = Path(os.environ["SLUICE_BINARY"])
-
-    with serving.serve(binary, serving.fetch(binary, options.model)) as (server, client):
-        print(f"Serving {options.model} on 127.0.0.1:{server.port}")
-        search(client, texts, questions, window)
-        stream(client, texts, options.seconds, window)
+    if model := fetch(options.model):
+        with show.scratch() as folder:
+            run(options, model, texts, folder)
+    else:
+        print("Running the fusion demo instead, which needs no download.\n")
+        fusion.run(options)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -25,6 +26,7 @@ from numpy.typing import NDArray
 DEFAULT_MODEL = "hf:Xenova/all-MiniLM-L6-v2"
 OPEN_PER_CORE = 128  # requests in flight: enough for full batches of texts of similar length
 STOP_PATIENCE_S = 10
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 Vectors = NDArray[np.float32]
 
@@ -37,16 +39,28 @@ class Failure(Exception):
         self.status = status
 
 
+def _interrupt(*_: object) -> NoReturn:
+    """Only the first signal counts, so that a second cannot cut the cleaning up short."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
+
+
 def run_main(main: Callable[[], None]) -> NoReturn:
-    """Runs `main`, and lets it clean up after SIGTERM as after Ctrl-C."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Runs `main`, and lets it clean up after SIGTERM or a closed terminal as after Ctrl-C."""
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
     try:
         main()
+        sys.stdout.flush()
     except Failure as failure:
         print(f"error: {failure}", file=sys.stderr)
         sys.exit(failure.status)
     except KeyboardInterrupt:
         sys.exit(130)
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)  # a normal exit would try to flush again, and complain
     sys.exit(0)
 
 
@@ -135,6 +149,12 @@ class Server:
             self._reader.join()
 
 
+def _result(error: dict[str, str] | None, result: Any) -> Any:
+    if error:
+        raise Failure(f"the server answered {error['code']}: {error['message']}")
+    return result
+
+
 class Client:
     """One connection, on which each text is a request of its own."""
 
@@ -158,6 +178,26 @@ class Client:
         self._unpacker.feed(data)
         return list(self._unpacker)
 
+    def call(self, method: str, *parameters: object) -> Any:
+        """The result of one request, while no other is open."""
+        replies = self._exchange(msgpack.packb([0, 0, method, parameters]))
+        while not replies:
+            replies = self._exchange(b"")
+        return _result(*replies[0][2:])
+
+    def repeat(self, pipeline: str, inputs: object, window: int, until: float) -> int:
+        """Keeps `window` equal requests open until that `time.monotonic`, and counts them."""
+        request = msgpack.packb([0, 0, "infer", [pipeline, inputs]])
+        sent = answered = 0
+        more = window
+        while more or answered < sent:
+            sent += more
+            for _, _, error, outputs in self._exchange(request * more):
+                _result(error, outputs)
+                answered += 1
+            more = window - (sent - answered) if time.monotonic() < until else 0
+        return answered
+
     def stream(self, texts: Iterable[str], window: int) -> Iterator[tuple[int, Vectors]]:
         """Keeps `window` requests open; yields each text's index and embedding as it arrives."""
         waiting = enumerate(texts)
@@ -171,9 +211,7 @@ class Client:
             if open_count == 0:
                 return
             for _, index, error, outputs in self._exchange(b"".join(requests)):
-                if error:
-                    raise Failure(f"the server answered {error['code']}: {error['message']}")
-                if "embedding" not in outputs:
+                if "embedding" not in _result(error, outputs):
                     raise Failure(f"expected an output 'embedding', got {list(outputs)}", 2)
                 open_count -= 1
                 tensor = outputs["embedding"]
@@ -191,9 +229,9 @@ def normalised(rows: Vectors) -> Vectors:
 
 
 @contextmanager
-def serve(binary: Path, *arguments: str) -> Iterator[tuple[Server, Client]]:
+def serve(binary: Path, *arguments: str, http: str = "off") -> Iterator[tuple[Server, Client]]:
     """A server and a client of it. Both end with the block, however it is left."""
-    with closing(Server(binary, *arguments)) as server:
+    with closing(Server(binary, *arguments, http=http)) as server:
         server.wait_until_ready()
         with closing(Client(server.port)) as client:
             yield server, client

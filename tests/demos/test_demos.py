@@ -20,7 +20,7 @@ def model(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 def start(*arguments: object, **variables: str) -> subprocess.Popen[str]:
     return subprocess.Popen(
-        [ROOT / "demos" / "run", *map(str, arguments)],
+        [ROOT / "demos" / "run", *map(str, arguments), "--port=0"],
         env={**os.environ, "SLUICE_BINARY": str(BINARY), **variables},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -69,7 +69,7 @@ def test_a_text_of_the_corpus_finds_itself(
 def test_stops_cleanly(model: Path, whole_group: bool) -> None:
     demo = start("--model", model, "--seconds", PATIENCE_S)
     assert demo.stdout
-    assert any("sentences/s" in line for line in demo.stdout)
+    assert any(" ms" in line for line in demo.stdout)
     if whole_group:
         os.killpg(demo.pid, signal.SIGINT)
     else:
@@ -82,7 +82,7 @@ def test_a_hub_out_of_reach(tmp_path: Path) -> None:
         refusing.bind(("127.0.0.1", 0))
         endpoint = f"http://127.0.0.1:{refusing.getsockname()[1]}"
         variables = {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0", "no_proxy": "*"}
-        assert "--model FOLDER" in finish(start(HF_ENDPOINT=endpoint, **variables), 1)
+        assert "--model FOLDER" in finish(start("--seconds=0.3", HF_ENDPOINT=endpoint, **variables))
 
 
 @pytest.mark.parametrize(

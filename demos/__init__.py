@@ -1,0 +1,1 @@
+"""The demos that `demos/run` starts. `show` and `figures` are what they share."""
