@@ -6,7 +6,7 @@ enum { MOST_HEADER_BYTES = 1 << 20 };
 
 #define AT(field) offsetof(sl_serve_settings, field)
 const sl_flag sl_serve_flags[] = {
-    {"listen", SL_FLAG_TEXT, AT(listen), "ADDR", "127.0.0.1:7400",
+    {"listen", SL_FLAG_TEXT, AT(listen), "ADDR", SL_DEFAULT_LISTEN,
      "Where to serve the socket protocol: HOST:PORT, unix:PATH or off"},
     {"http", SL_FLAG_TEXT, AT(http), "ADDR", NULL,
      "Where to serve HTTP, likewise; by default " SL_DEFAULT_HTTP ", if that is free"},

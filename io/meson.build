@@ -1,6 +1,7 @@
 subdir('bench')
 subdir('builtin')
 subdir('config')
+subdir('dashboard')
 subdir('endpoints')
 subdir('files')
 subdir('http')

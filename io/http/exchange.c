@@ -13,6 +13,8 @@ enum {
     SKIPPED_BYTES = 64 << 10,
 };
 static const char json_length_header[] = "Inference-Header-Content-Length";
+/* The dashboard runs no script but its own, talks to nobody else, and is in nobody's frame. */
+static const char page_policy[] = "default-src 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 /* -1 unless it is digits alone. Saturates. */
 static int64_t length_in(const char *text) {
@@ -131,6 +133,7 @@ static bool add_headers(const sl_exchange *exchange, struct MHD_Response *respon
                                        : call->reply.bytes.count ? "application/json"
                                                                  : NULL},
         {"X-Content-Type-Options", "nosniff"},
+        {"Content-Security-Policy", call->page_file.data ? page_policy : NULL},
         {json_length_header, call->reply_json_bytes ? json_length : NULL},
         {MHD_HTTP_HEADER_ALLOW, status == 405 ? exchange->allowed : NULL},
         {MHD_HTTP_HEADER_WWW_AUTHENTICATE, status == 401 ? "Bearer" : NULL},
@@ -146,8 +149,11 @@ static enum MHD_Result send_reply(sl_exchange *exchange) {
     const sl_http_call *call = &exchange->call;
     unsigned status = call->status ? call->status : 200;
     if (call->reply.failed) return MHD_NO;
-    struct MHD_Response *response = MHD_create_response_from_buffer(
-        call->reply.bytes.count, call->reply.bytes.items, MHD_RESPMEM_PERSISTENT);
+    sl_string body = call->page_file.data
+                         ? call->page_file
+                         : (sl_string){call->reply.bytes.items, call->reply.bytes.count};
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(body.size, (void *)body.data, MHD_RESPMEM_PERSISTENT);
     if (!response) return MHD_NO;
     enum MHD_Result queued = add_headers(exchange, response, status)
                                  ? MHD_queue_response(exchange->connection, status, response)

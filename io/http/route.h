@@ -47,6 +47,7 @@ struct sl_http_call {
     const char *field; /* static: the one that the failure is about, or NULL */
     unsigned status;   /* 0 leaves it to the dialect, or 200 */
     sl_page reply;
+    sl_string page_file;      /* static: one of the dashboard's, which is sent in its place */
     const char *content_type; /* NULL for JSON */
     size_t reply_json_bytes;  /* if tensors follow the JSON; else 0 */
 };

@@ -29,7 +29,8 @@
     X("/stats", stats)                                                                             \
     X("/plans", plans)                                                                             \
     X("/metrics", metrics)                                                                         \
-    X("/", home)                                                                                   \
+    X("/dashboard/*", dashboard)                                                                   \
+    X("/", dashboard)                                                                              \
     X("/", by_kind)
 
 #define DECLARE(pattern, name) extern const sl_route sl_route_##name;

@@ -37,18 +37,8 @@ static sl_code write_metrics(sl_http_call *call) {
     return SL_OK;
 }
 
-static sl_code write_home(sl_http_call *call) {
-    call->content_type = "text/html; charset=utf-8";
-    sl_page_word(&call->reply,
-                 "<!doctype html>\n<html lang=\"en\"><title>Sluice</title>\n<h1>Sluice</h1>\n"
-                 "<p><a href=\"health\">health</a> &middot; <a href=\"stats\">stats</a> &middot; "
-                 "<a href=\"metrics\">metrics</a></p></html>\n");
-    return SL_OK;
-}
-
 const sl_route sl_route_live = {&sl_dialect_oip, SL_ROUTE_PUBLIC, .write = write_live};
 const sl_route sl_route_ready = {&sl_dialect_tei, SL_ROUTE_PUBLIC, .write = write_ready};
-const sl_route sl_route_home = {&sl_dialect_tei, SL_ROUTE_PUBLIC, .write = write_home};
 const sl_route sl_route_stats = {&sl_dialect_tei, .write = write_stats};
 const sl_route sl_route_plans = {&sl_dialect_tei, .write = write_plans};
 const sl_route sl_route_metrics = {&sl_dialect_tei, .write = write_metrics};

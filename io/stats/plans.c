@@ -32,6 +32,12 @@ static json_t *terminals(const sl_graph *graph, const sl_terminal list[], size_t
     return array;
 }
 
+/* It only moves data, or is the planner's bookkeeping. */
+static bool is_light(const sl_node *n) {
+    return n->op->flags & (SL_OP_MOVES | SL_OP_READS_SHAPE) ||
+           (n->op->flags & SL_OP_INTERNAL && n->fused.count == 0);
+}
+
 static json_t *node(drawing *d, const sl_node *n) {
     json_t *fused = json_array(), *from = json_array();
     SL_EACH (name, n->fused) fused = sl_appended(fused, sl_mended(*name));
@@ -40,10 +46,10 @@ static json_t *node(drawing *d, const sl_node *n) {
             from = sl_appended(from, json_integer((json_int_t)d->givers[n->in[i]->id] - 1));
     d->nodes++;
     for (int i = 0; i < n->out_count; i++) d->givers[n->out[i]->id] = d->nodes;
-    return json_pack("{so so so so so so so}", "name", sl_mended(n->name), "op",
+    return json_pack("{so so so so so sb so so}", "name", sl_mended(n->name), "op",
                      sl_mended(n->op->name), "rule", sl_mended(n->rule), "fused", fused, "shape",
-                     sl_mended(sl_shape_text(d->graph->symbols, &n->out[0]->tensor).text),
-                     "declined", sl_mended(n->declined), "from", from);
+                     sl_mended(sl_shape_text(d->graph->symbols, &n->out[0]->tensor).text), "light",
+                     is_light(n), "declined", sl_mended(n->declined), "from", from);
 }
 
 static json_t *stage(drawing *d, const sl_stage *s, int replicas) {
