@@ -38,7 +38,9 @@ void sl_draw_title(sl_pen *pen, const sl_watch *watch, const char *keys) {
     if (sl_pen_room(pen) < KEYS_FROM_CELLS) keys = "";
     line.right -= sl_text_width(keys) + 1;
     put_item(&line, SL_ACCENT, "sluice");
-    put_item(&line, SL_PLAIN, watch->source->label.text);
+    const char *label = watch->source->label.text;
+    int label_cells = sl_text_width(label);
+    sl_pen_left(&line, SL_MIN(label_cells, line.right / 2), SL_PLAIN, label);
     if (process && watch->trouble.code == SL_OK) {
         put_item(&line, SL_PLAIN, memory.text);
         if (sl_pen_room(&line) > 2 * MEMORY_SAMPLES && watch->history)
