@@ -210,11 +210,21 @@ static node_columns fit_nodes(const sl_pen *pen, const timed_node nodes[], const
     return cells;
 }
 
+/* Repeated layers differ in a number, so a long path first loses the parts before one. */
+static void draw_path(sl_pen *pen, int width, const char *path) {
+    const char *rest = path;
+    while (strnlen(rest, (size_t)width + 1) + (rest > path) > (size_t)width &&
+           rest[strcspn(rest, "/0123456789")] == '/')
+        rest = strchr(rest, '/') + 1;
+    if (rest > path) sl_pen_text(pen, SL_PLAIN, "…");
+    sl_pen_left(pen, width - (rest > path), SL_PLAIN, rest);
+}
+
 static void draw_node(sl_pen *pen, const timed_node *timed, node_columns cells, double slowest_us,
                       double total_us) {
     size_t fused = json_array_size(SL_AT(timed->node, "fused"));
     pen->x += 2;
-    sl_pen_left(pen, cells.name, SL_PLAIN, sl_json_text(timed->node, "name", "?"));
+    draw_path(pen, cells.name, sl_json_text(timed->node, "name", "?"));
     sl_pen_left(pen, cells.op, SL_PLAIN, sl_json_text(timed->node, "op", "?"));
     sl_pen_right(pen, 5, SL_PLAIN, sl_count_text(fused > 1 ? (double)fused : NAN).text);
     sl_pen_right(pen, 7, SL_PLAIN, sl_time_text(timed->row_us).text);

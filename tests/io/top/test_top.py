@@ -19,19 +19,19 @@ UP, DOWN, TAB, BACK_TAB = "\x1bOA", "\x1b[B", "\t", "\x1b[Z"
 RATE, ROWS = 200, 4
 
 
-def write(path, nodes, groups=None, **more):
+def write(path, nodes, groups, **more):
     inputs = {"x": {"dtype": "float32", "shape": ["rows", 512]}}
     config = {"version": 1, "inputs": inputs, "nodes": nodes, "outputs": {"y": "y"}, **more}
-    path.write_text(json.dumps(config | {"groups": groups or {}}))
+    path.write_text(json.dumps(config | {"groups": groups}))
     return path
 
 
-def small(path):
+def small(path, fuse=True):
     nodes = {
-        "odds": {"op": "softmax", "input": "x"},
-        "y": {"op": "top_k", "input": "odds", "k": 2},
+        "odds": {"op": "softmax", "input": "x", "group": "all"},
+        "y": {"op": "top_k", "input": "odds", "k": 2, "group": "all"},
     }
-    return write(path, nodes)
+    return write(path, nodes, {"all": {"fuse": fuse}})
 
 
 def slow(path):
@@ -58,7 +58,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(folder):
     targets = small(folder / "steady.yaml"), slow(folder / "slow.yaml")
-    hostile = small(folder / f"{HOSTILE}.yaml")
+    hostile = small(folder / f"{HOSTILE}.yaml", fuse=False)
     with Server(*targets, hostile, "--http", "127.0.0.1:0", env=TOKEN) as server:
         yield server
 
@@ -97,7 +97,7 @@ def test_it_shows_the_load_and_marks_the_slow_stage(server, folder):
         console.wait_until(lambda: figure(console.text, "requests/s") == pytest.approx(RATE, 0.1))
         assert figure(console.text, "rows/s") == pytest.approx(RATE * ROWS, 0.11)
         assert figure(console.text, "rows/batch") >= ROWS
-        assert "Fusion: 2 nodes run as 1." in console.text
+        assert "Fusion: 2 nodes run as 1. The gain shows under load on both" in console.text
         assert " 7 invalid_input" in console.text
         assert re.search(r"p99 .*s +[·▁-▇]+ +waiting \d.* computing \d", console.text)
         assert re.search(r"memory \d.*\ncore.*\d%.* loop .*\d%", console.text)
@@ -108,14 +108,17 @@ def test_it_shows_the_load_and_marks_the_slow_stage(server, folder):
         assert re.search(r"NODE.*\n +(product|best) ", console.text)
         assert any(cell.fg != "default" for cell in console.screen.buffer[0].values())
 
-        console.wait_for(r"^requests/s .*[▁-▇]{2}")
+        assert "no traffic" in console.text
+        console.type(UP)
+        with load(server, folder, HOSTILE, "--rate", RATE):  # the unfused twin
+            console.wait_for(r"[\d.]+× as fast as a\?\]0;x")
 
         # The history is there at once, over either transport.
         for address in server.address, server.url + "/#fragment":
             report = top(address).stdout
             assert re.findall(r"\n── (.+?) ──", report) == ["steady", "slow", SHOWN]
             assert re.search(r"^requests/s +[\d.]+ +·*[▁-▇]{2,} +peak", report, re.MULTILINE)
-            assert "no traffic" in report and "\x1b" not in report
+            assert "\x1b" not in report
         console.type("q")
         assert console.wait_for_exit() == 0
         # Nothing is ever erased but the end of a row.

@@ -37,6 +37,7 @@ def made_up(name="fused", cores=64):
         stage | {"name": f"{name}{i}", "node_us": [1000 * i], "node_rows": 10} for i in range(12)
     ]
     nodes = [{"name": f"{name}.{i}", "op": "linear", "fused": ["a", "b", "c"]} for i in range(12)]
+    nodes[10]["name"] = "model/encoder/layer.10/" + "dense/" * 20 + "Add"
     threads = [f"core {i}" for i in range(cores)] + ["loop"]
     history = {
         "time_s": [1, 2, 3],
@@ -117,7 +118,7 @@ def test_every_figure_is_the_servers():
         "▸ fused9 opencl:0 0-2,8 ",
         " 64/256 ◂ bottleneck\n",
         "NODE 10/11 OP FUSED PER ROW SHARE\n fused.11 linear 3 1.10 ms ",
-        " 17%\n fused.10 ",
+        " 17%\n …layer.10/dense/",
     ]:
         assert part in text, text
 
