@@ -55,7 +55,7 @@ class Turns:
             if self._owed_s[name] > 0:
                 self._client.repeat(name, inputs, window=3, until=start + self._owed_s[name])
             took_s = time.monotonic() - start
-            self._owed_s[name] -= took_s
+            self._owed_s[name] = max(self._owed_s[name] - took_s, -ROUND_S)
             self._spent_s[name] += took_s
 
     def send(self, share: float, until: float) -> None:

@@ -36,10 +36,13 @@ def load(running: show.Show, users: Path) -> None:
     names = " ".join(stage["name"].ljust(BAR) for stage in running.whole.stages(NAME))
     columns = {"answered/s": 10, "expired/s": 9, "refused/s": 9, "latency": 8, names: -len(names)}
     table = Table({"time": 6, "load": 4, **columns}, keep=12)
+    verdict = ""
     try:
         for time, step, span in running.play(steps):
             shed = (span.errors(NAME, code) / span.seconds for code in CODES)
             table.add(time, step.label, span.rate(NAME), *shed, span.latency(NAME), rings(span))
+            if (bottleneck := span.after["recent"][NAME]["bottleneck"])["kind"] == "stage":
+                verdict = bottleneck["sentence"]
     finally:
         whole = running.whole
         expired, refused = (whole.errors(NAME, code) for code in CODES)
@@ -47,6 +50,8 @@ def load(running: show.Show, users: Path) -> None:
             f"\nIn {whole.seconds:.1f} s: {whole.count(NAME):,} answered, {expired:,} expired, "
             f"{refused:,} refused"
         )
+        if verdict:
+            show.say(f"Past capacity, the server said: {verdict}")
 
 
 def main() -> None:

@@ -24,6 +24,7 @@ QUESTIONS = [
 ]
 MATCHES = 3
 WIDTH = 100
+JOINERS = "\u200c\u200d"  # in Persian and Indic words, and in emoji
 MOST_SENT = 10_000  # texts that the load goes round
 HUB_PATIENCE_S = 5
 FULL_LOAD = serving.OPEN_PER_CORE * show.CORES
@@ -33,7 +34,7 @@ Ranking = Iterable[tuple[float, str]]  # best first
 
 def shown(text: str) -> str:
     """Short enough for a line, and with nothing that a terminal would obey."""
-    printable = "".join(c if c.isprintable() else "?" for c in text[: WIDTH + 1])
+    printable = "".join(c if c.isprintable() or c in JOINERS else "?" for c in text[: WIDTH + 1])
     return printable if len(printable) <= WIDTH else printable[: WIDTH - 3] + "..."
 
 

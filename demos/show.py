@@ -7,6 +7,7 @@ import json
 import math
 import os
 import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -118,6 +119,8 @@ class Show:
     def announce(self, advice: str) -> None:
         url = re.findall(r"serving HTTP on (\S+)", self.server.log)[0]
         print(f"\nDashboard: {url}/")
+        program = min(str(binary()), os.path.join(".", os.path.relpath(binary())), key=len)
+        print(f"Or in a terminal: {shlex.quote(program)} top --connect {url}")
         say(advice)
         if self._seconds == math.inf:
             print("Ctrl-C stops it.")
@@ -155,6 +158,13 @@ class Show:
                 return report
         raise Failure(f"the server answered no request in {seconds} s")
 
+    def _read(self) -> Span:
+        span = Span(self._last, self.client.call("stats"))
+        self._last = span.after
+        for load in [load for load in self._loads if load.poll() is not None]:
+            self._finish(load)
+        return span
+
     def play(self, steps: Sequence[Step]) -> Iterator[Tick]:
         """Goes round the steps, and yields about every second. A run that is shorter than their
         cycle takes them faster, so that it still shows all."""
@@ -171,10 +181,9 @@ class Show:
                 if callable(step.load):
                     step.load(due)
                 time.sleep(max(due - time.monotonic(), 0))
-                span = Span(self._last, self.client.call("stats"))
-                self._last = span.after
-                for load in [load for load in self._loads if load.poll() is not None]:
-                    self._finish(load)
+                if (late_s := time.monotonic() - due) > STEP_S:
+                    start += late_s  # after Ctrl-Z, or all missed steps would start at once
+                span = self._read()
                 yield Tick(f"{self.whole.seconds:.{0 if step_s >= STEP_S else 1}f} s", step, span)
                 if due >= end - 1e-6:
                     return

@@ -71,6 +71,25 @@ def seconds(word: str) -> float:
     return float(word)
 
 
+def _text_column(path: Path, content: str) -> Iterator[str]:
+    """The separator is the one by which the header has such a column."""
+    csv.field_size_limit(len(content))
+    for separator in ",;\t":
+        rows = csv.reader(io.StringIO(content), delimiter=separator, skipinitialspace=True)
+        names = [name.strip().lower() for name in next(rows, [])]
+        if "text" not in names:
+            continue
+        column = names.index("text")
+        for row in rows:
+            if any(row[len(names) :]):
+                cause = f"more fields than the header's; quote a text that holds {separator!r}"
+                raise Failure(f"{path}, line {rows.line_num}: {cause}", 2)
+            yield from row[column : column + 1]
+        return
+    header = content.partition("\n")[0][:200]
+    raise Failure(f"{path}: expected a column named 'text' in its first line, {header!r}", 2)
+
+
 def read_texts(path: Path) -> list[str]:
     """The lines of a file, or the `text` column of a .csv: each on one line, and none blank."""
     try:
@@ -79,14 +98,10 @@ def read_texts(path: Path) -> list[str]:
         raise Failure(f"cannot read {path}: {error.strerror}", 2) from error
     except UnicodeError as error:
         raise Failure(f"{path} is not UTF-8 text: {error}", 2) from error
-    if path.suffix.lower() == ".csv":
-        csv.field_size_limit(len(content))
-        rows = csv.DictReader(io.StringIO(content), restval="")
-        if "text" not in (rows.fieldnames or []):
-            raise Failure(f"{path}: expected a column named 'text', found {rows.fieldnames}", 2)
-        entries = [row["text"] for row in rows]
-    else:
-        entries = content.split("\n")
+    if "\0" in content:
+        line = content.count("\n", 0, content.index("\0")) + 1
+        raise Failure(f"{path}, line {line}: a NUL byte, so this is not UTF-8 text", 2)
+    entries = _text_column(path, content) if path.suffix.lower() == ".csv" else content.split("\n")
     texts = [text for entry in entries if (text := " ".join(entry.split()))]
     if not texts:
         raise Failure(f"{path} holds no text", 2)
