@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import serving
 from serving import Failure
 
 from demos import show
@@ -85,7 +84,3 @@ def main() -> None:
     with show.scratch() as folder, show.start(options, show.CONFIGS / f"{NAME}.yaml") as running:
         np.save(folder / "users.npy", np.arange(USERS, dtype=np.int64))
         load(running, folder / "users.npy")
-
-
-if __name__ == "__main__":
-    serving.run_main(main)

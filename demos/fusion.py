@@ -112,5 +112,5 @@ def run(options: argparse.Namespace) -> None:
         compare(running)
 
 
-if __name__ == "__main__":
-    serving.run_main(lambda: run(show.parser("fusion", __doc__).parse_args()))
+def main() -> None:
+    run(show.parser("fusion", __doc__).parse_args())

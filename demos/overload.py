@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import serving
 
 from demos import show
 from demos.figures import Span, Table
@@ -59,7 +58,3 @@ def main() -> None:
     with show.scratch() as folder, show.start(options, show.CONFIGS / f"{NAME}.yaml") as running:
         np.save(folder / "users.npy", np.arange(USERS, dtype=np.int64))
         load(running, folder / "users.npy")
-
-
-if __name__ == "__main__":
-    serving.run_main(main)

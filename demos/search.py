@@ -131,7 +131,3 @@ def main() -> None:
     else:
         print("Running the fusion demo instead, which needs no download.\n")
         fusion.run(options)
-
-
-if __name__ == "__main__":
-    serving.run_main(main)

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import serving
 from numpy.typing import NDArray
 from serving import Client, Failure
 
@@ -111,7 +110,3 @@ def main() -> None:
         print("Serving Silero VAD. The sound is synthesised: vowels and pauses, not real speech.")
         write_wav(folder / "vowels.wav", sound)
         stream(running, folder / "vowels.wav", sound)
-
-
-if __name__ == "__main__":
-    serving.run_main(main)

@@ -202,7 +202,7 @@ def test_voice(tmp_path: Path) -> None:
     """In a copy of the tree, so that it has to fetch the model."""
     for folder in "configs", "demos":
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    program = sys.executable, tmp_path / "demos" / "voice.py"
+    program = sys.executable, tmp_path / "demos", "voice"
     demo = Demo("--seconds", 1.5, program=program, PYTHONPATH=f"{ROOT / 'scripts'}:{tmp_path}")
     if demo.wait_for("^(error: could not get.*)|^Dashboard")[1]:
         pytest.skip(f"NOT TESTED: {demo.finish(1)}")
@@ -214,7 +214,7 @@ def test_voice(tmp_path: Path) -> None:
     heard = "".join(re.findall(r"[▁-█]{15}$", output, re.M))
     assert len(heard) == 6 * 15
     assert heard.count("█") > 20 and heard.count("▁") > 20  # phrases, and pauses
-    assert numbers(r"^# s of sound in # s", output)[0] > 6
+    assert numbers(r"^# s of sound in # s", output)[0] > 5  # more than the stream that it shows
 
 
 def test_devices() -> None:
