@@ -30,7 +30,7 @@ CORES = len(os.sched_getaffinity(0))
 USUAL_PORT = 7401
 UNATTENDED_S = 10
 STEP_S = 4
-SHED = {"deadline", "overloaded"}
+SHED = {"deadline", "overloaded", "dropped", "stream_reset"}
 
 Flags = Sequence[object]  # of one `sluice bench`
 
@@ -143,10 +143,8 @@ class Show:
     def _finish(self, load: subprocess.Popen[str]) -> str:
         report, log = load.communicate()
         self._loads.remove(load)
-        # With a report, the load has run. A step can be too short for any answer.
-        if not report or (
-            load.returncode != 0 and set(json.loads(report)["errors_by_code"]) - SHED
-        ):
+        # Its status alone is no failure: a step can be too short for any answer.
+        if not report or set(json.loads(report)["errors_by_code"]) - SHED:
             raise Failure(f"the load ended with status {load.returncode}: {log.strip()}")
         return report
 

@@ -15,7 +15,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -155,6 +155,10 @@ class Server:
         if not self.port:
             raise Failure(f"the server did not start:\n{self.log.strip()}", self.process.wait())
 
+    def ending(self) -> Failure:
+        self._reader.join()
+        return Failure(f"the server ended with status {self.process.returncode}:\n{self.log}")
+
     def close(self) -> None:
         self.process.terminate()
         try:
@@ -200,8 +204,8 @@ class Client:
             replies = self._exchange(b"")
         return _result(*replies[0][2:])
 
-    def repeat(self, pipeline: str, inputs: object, window: int, until: float) -> int:
-        """Keeps `window` equal requests open until that `time.monotonic`, and counts them."""
+    def repeat(self, pipeline: str, inputs: object, window: int, until: float) -> None:
+        """Keeps `window` equal requests open until that `time.monotonic`, and awaits the last."""
         request = msgpack.packb([0, 0, "infer", [pipeline, inputs]])
         sent = answered = 0
         more = window
@@ -211,7 +215,6 @@ class Client:
                 _result(error, outputs)
                 answered += 1
             more = window - (sent - answered) if time.monotonic() < until else 0
-        return answered
 
     def stream(self, texts: Iterable[str], window: int) -> Iterator[tuple[int, Vectors]]:
         """Keeps `window` requests open; yields each text's index and embedding as it arrives."""
@@ -249,6 +252,12 @@ def serve(binary: Path, *arguments: str, http: str = "off") -> Iterator[tuple[Se
     with closing(Server(binary, *arguments, http=http)) as server:
         server.wait_until_ready()
         with closing(Client(server.port)) as client:
-            yield server, client
+            try:
+                yield server, client
+            except Failure as failure:
+                with suppress(subprocess.TimeoutExpired):  # its end would be the better cause
+                    server.process.wait(0.2)
+                    raise server.ending() from failure
+                raise
     if server.process.returncode != 0:
-        raise Failure(f"the server ended with status {server.process.returncode}:\n{server.log}")
+        raise server.ending()

@@ -158,11 +158,6 @@ def no_hub(tmp_path: Path) -> Iterator[dict[str, object]]:
         yield {"HF_ENDPOINT": hub, "HF_HUB_CACHE": tmp_path, "HF_HUB_OFFLINE": 0, "no_proxy": "*"}
 
 
-def test_fusion_stands_in_for_a_hub_out_of_reach(no_hub: dict[str, object]) -> None:
-    output = Demo("--seconds", 0.1, **no_hub).finish()
-    assert re.search("--model FOLDER\nRunning the fusion demo instead.*Over all", output, re.S)
-
-
 def test_a_cached_model_needs_no_hub(
     model: Path, tmp_path: Path, no_hub: dict[str, object]
 ) -> None:
@@ -180,11 +175,12 @@ def test_a_cached_model_needs_no_hub(
     assert "Serving hf:own/tiny on" in output
 
 
-def test_fusion() -> None:
-    demo = Demo("fusion", "--seconds", 1.2)
+def test_fusion_stands_in_for_a_hub_out_of_reach(no_hub: dict[str, object]) -> None:
+    demo = Demo("--seconds", 1, **no_hub)
     plans = {plan["name"]: plan for plan in demo.get("plans")["pipelines"]}
     counts = demo.watch()[-1]["pipelines"]
     output = demo.finish()
+    assert "--model FOLDER\nRunning the fusion demo instead" in output
     assert len(plans) == 6
     for name, rule in FUSIONS.items():
         twin = f"{name}-unfused"
@@ -260,11 +256,11 @@ def test_overload() -> None:
     assert re.search(r" 400% .* #{6} ", output)
 
 
-def test_on_a_terminal_it_runs_until_ctrl_c() -> None:
-    demo = Demo("overload", terminal=True)
-    demo.wait_for(r"Ctrl-C stops it(?s:.*) s +30% ")
+def test_on_a_terminal_it_runs_until_ctrl_c(model: Path) -> None:
+    demo = Demo("--model", model, terminal=True)
+    demo.wait_for(r"Ctrl-C stops it(?s:.*) ms\x1b\[K")
     demo.signal_all(signal.SIGINT)
-    assert numbers("# answered, ", demo.finish(130))[0] > 0
+    assert numbers("# sentences in ", demo.finish(130))[0] > 0
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=["sigterm", "hang-up"])
@@ -292,6 +288,17 @@ def test_a_reader_that_leaves(model: Path) -> None:
     demo.wait_for("sentences/s")
     demo.lines.close()
     demo.finish(128 + signal.SIGPIPE)
+
+
+def test_a_server_that_dies(model: Path) -> None:
+    demo = Demo("--model", model, "--seconds", 3)
+    demo.wait_for("sentences/s")
+    pid = demo.process.pid
+    if not (children := Path(f"/proc/{pid}/task/{pid}/children")).exists():
+        demo.finish()
+        pytest.skip("NOT TESTED: this kernel does not list a process's children")
+    os.kill(int(children.read_text().split()[0]), signal.SIGKILL)
+    assert "the server ended with status -9" in demo.finish(1)
 
 
 def test_a_port_that_is_taken() -> None:
