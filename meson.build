@@ -39,16 +39,26 @@ simd_libraries = []
 if x86 and simd_sources.length() > 0
   avx2 = ['-mavx2', '-mfma', '-mf16c']
   wide = ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']
-  avx512 = emulate_avx512 ? ['-Wno-psabi'] : wide
-  foreach isa, flags : {'avx2': avx2 + ['-DSL_LANES=8'], 'avx512': avx2 + avx512 + ['-DSL_LANES=16']}
-    simd_libraries += static_library(isa, simd_sources, include_directories: root,
-                                     c_args: flags + ['-DSL_ISA=' + isa])
-  endforeach
-  foreach isa, flags : {'avx512bf16': wide + ['-DSL_LANES=16', '-DSL_DOT_BF16=1'],
-                        'avx512vnni': wide + ['-DSL_LANES=16', '-DSL_DOT_BF16=0'],
-                        'avxvnni': ['-DSL_LANES=8', '-DSL_DOT_BF16=0']}
-    simd_libraries += static_library(isa, dot_sources, include_directories: root,
-                                     c_args: avx2 + flags + ['-m' + isa, '-DSL_ISA=' + isa])
+  avx512 = emulate_avx512 ? ['-Wno-psabi', '-O1'] : wide
+  # For each instruction set: its sources, its flags, and the macro of a CPU that can run it.
+  foreach isa, each : {
+    'avx2': [simd_sources, ['-DSL_LANES=8'], '__AVX2__'],
+    'avx512': [simd_sources, avx512 + ['-DSL_LANES=16'], emulate_avx512 ? '__AVX2__' : '__AVX512F__'],
+    'avx512bf16': [dot_sources, wide + ['-mavx512bf16', '-DSL_LANES=16', '-DSL_DOT_BF16=1'], '__AVX512BF16__'],
+    'avx512vnni': [dot_sources, wide + ['-mavx512vnni', '-DSL_LANES=16', '-DSL_DOT_BF16=0'], '__AVX512VNNI__'],
+    'avxvnni': [dot_sources, ['-mavxvnni', '-DSL_LANES=8', '-DSL_DOT_BF16=0'], '__AVXVNNI__'],
+  }
+    flags = avx2 + each[1] + ['-DSL_ISA=' + isa]
+    # Sanitized kernels are slow to compile, and unoptimised ones to run.
+    if get_option('b_sanitize') != 'none' and not meson.is_cross_build()
+      if cc.get_define(each[2], args: '-march=native') == ''
+        message('This CPU cannot run the', isa, 'kernels, so they are not sanitized')
+        flags += ['-fno-sanitize=all', '-O0']
+      elif get_option('optimization') == 'g'
+        flags += '-O1'
+      endif
+    endif
+    simd_libraries += static_library(isa, each[0], include_directories: root, c_args: flags)
   endforeach
 endif
 

@@ -12,9 +12,12 @@ foreach folder : ['engine', 'kernels/copy', 'kernels/math', 'kernels/nn', 'kerne
 endforeach
 
 support = static_library('support', 'support.c', dependencies: [core, cmocka])
+# Each test links the whole core, which mold does in a tenth of the time.
+linker = cc.get_supported_link_arguments('-fuse-ld=mold')
 foreach path : unit_tests
   name = path.underscorify()
+  program = executable(name, path + '_test.c', link_with: support, link_args: linker,
+                       dependencies: [core, cmocka])
   # Tests share the cores, where libgomp's long default spin starves the thread that it waits for.
-  test(name, executable(name, path + '_test.c', link_with: support, dependencies: [core, cmocka]),
-       timeout: 300, env: {'GOMP_SPINCOUNT': '5000'})
+  test(name, program, timeout: 300, env: {'GOMP_SPINCOUNT': '5000'})
 endforeach
