@@ -5,6 +5,9 @@
 set -euo pipefail
 root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
 
+# Packages are installed without bytecode, so that only the few modules in use are ever compiled.
+unset PYTHONDONTWRITEBYTECODE
+
 say() { printf '%s\n' "$*" >&2; }
 
 die() {
@@ -58,7 +61,10 @@ need_packages() {
         apt=(sudo "${apt[@]}")
     fi
     # One broken third-party source fails the update, yet leaves the distribution's lists usable.
-    quietly "${apt[@]}" update || say "warning: apt-get update failed; using the lists at hand"
+    if [[ -z ${SLUICE_APT_UPDATED-} ]]; then
+        quietly "${apt[@]}" update || say "warning: apt-get update failed; using the lists at hand"
+        export SLUICE_APT_UPDATED=1
+    fi
     for package in "${missing[@]}"; do
         names+=("$(installable_name "$package")")
     done
@@ -106,7 +112,7 @@ need_python_packages() {
     say "Installing ${2#"$root"/} into ${folder#"$root"/}/"
     [[ -x $folder/bin/python && -e $folder/bin/pip ]] || quietly "$python" -m venv --clear "$folder" ||
         die "could not make a Python environment; Python 3.10 or later with venv is needed"
-    quietly "$folder/bin/python" -m pip install --only-binary :all: -r "$2" ||
+    quietly "$folder/bin/python" -m pip install --no-compile --only-binary :all: -r "$2" ||
         die "pip could not install $2; it needs to reach PyPI"
     cp "$2" "$stamp"
 }
