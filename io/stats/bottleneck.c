@@ -69,7 +69,16 @@ static sl_text use_text(sl_stage_use use, const char *device) {
 #define CONCLUDE(out, what, ...)                                                                   \
     ((out)->kind = (what), (void)snprintf((out)->sentence, sizeof(out)->sentence, __VA_ARGS__))
 
-static void judge(const sl_history *history, size_t pipeline, sl_stage_use use,
+/* The last stage whose ring has stayed half full, or -1. No earlier one can be the cause. */
+static int last_backlog(const sl_history *history, size_t pipeline) {
+    int stage = (int)history->service->plan(history->service, pipeline)->stages.count - 1;
+    while (stage >= 0 &&
+           sl_history_effort(history, pipeline, (size_t)stage).backlogs < SL_RECENT_SAMPLES)
+        stage--;
+    return stage;
+}
+
+static void judge(const sl_history *history, size_t pipeline, sl_stage_use use, bool backlog,
                   sl_bottleneck *out) {
     sl_service *service = history->service;
     const sl_stage *stage = &service->plan(service, pipeline)->stages.items[out->stage];
@@ -88,6 +97,11 @@ static void judge(const sl_history *history, size_t pipeline, sl_stage_use use,
                  "Stage '%.120s' is the bottleneck: it gets %.0f%% of %d core%s, and other work "
                  "takes the rest.",
                  stage->name, use.cores / cores * 100, cores, cores == 1 ? "" : "s");
+    } else if (backlog) {
+        CONCLUDE(
+            out, "stage",
+            "Stage '%.120s' is the bottleneck: work piles up before it, though it uses only %s.",
+            stage->name, used.text);
     } else if (loop >= full) {
         out->stage = -1;
         CONCLUDE(out, "loop",
@@ -107,11 +121,13 @@ void sl_find_bottleneck(const sl_history *history, size_t pipeline, sl_bottlenec
         return;
     }
     sl_stage_use most = {.use = -1};
-    for (size_t i = 0; i < history->service->plan(history->service, pipeline)->stages.count; i++) {
+    const int backlog = last_backlog(history, pipeline);
+    for (size_t i = (size_t)SL_MAX(backlog, 0);
+         i < history->service->plan(history->service, pipeline)->stages.count; i++) {
         sl_stage_use use = sl_stage_use_of(history, pipeline, i);
         if (use.use <= most.use) continue;
         most = use;
         out_bottleneck->stage = (int)i;
     }
-    judge(history, pipeline, most, out_bottleneck);
+    judge(history, pipeline, most, backlog >= 0, out_bottleneck);
 }

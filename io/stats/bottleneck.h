@@ -1,7 +1,8 @@
 /* What has lately held a pipeline back.
  *
- * Full rings do not tell: they also fill before every stage upstream of the slow one. So a stage is
- * judged by how much it uses of what it could have. */
+ * A full ring does not tell which stage is slow: rings fill before all upstream of it too, and
+ * where stages share cores, only before the first. So a stage is judged by how much it uses of what
+ * it could have. */
 #pragma once
 
 #include "io/stats/history.h"

@@ -25,11 +25,13 @@ static void sample_stages(sl_history *self, size_t pipeline, double elapsed_ns, 
         sl_stage_history *stage = &self->pipelines[pipeline].stages[i];
         const sl_stage_work before = stage->work;
         stage->work = service->stage_work(service, pipeline, i);
+        const sl_stage_load load = service->stage_load(service, pipeline, i);
         const sl_stage_effort effort = {elapsed_ns, (double)(stage->work.busy_ns - before.busy_ns),
                                         (double)(stage->work.device_ns - before.device_ns),
-                                        (double)(stage->work.rows - before.rows)};
+                                        (double)(stage->work.rows - before.rows),
+                                        2 * load.waiting >= load.capacity};
         stage->recent[self->taken % SL_RECENT_SAMPLES] = effort;
-        sample[SL_SERIES_WAITING] += (float)service->stage_load(service, pipeline, i).waiting;
+        sample[SL_SERIES_WAITING] += (float)load.waiting;
         uint64_t batches = sl_batch_buckets(&stage->work).count - sl_batch_buckets(&before).count;
         if (batches == 0 || effort.busy_ns + effort.device_ns < most_ns) continue;
         most_ns = effort.busy_ns + effort.device_ns;
@@ -172,7 +174,8 @@ sl_stage_effort sl_history_effort(const sl_history *history, size_t pipeline, si
     for (int i = 0; i < SL_RECENT_SAMPLES; i++) {
         const sl_stage_effort *more = &own->stages[stage].recent[i];
         sum = (sl_stage_effort){sum.elapsed_ns + more->elapsed_ns, sum.busy_ns + more->busy_ns,
-                                sum.device_ns + more->device_ns, sum.rows + more->rows};
+                                sum.device_ns + more->device_ns, sum.rows + more->rows,
+                                sum.backlogs + more->backlogs};
     }
     return sum;
 }

@@ -25,6 +25,7 @@ typedef enum {
 /* What a stage did over some time. */
 typedef struct {
     double elapsed_ns, busy_ns, device_ns, rows;
+    int backlogs; /* samples that found its ring at least half full */
 } sl_stage_effort;
 
 typedef struct {

@@ -49,8 +49,8 @@ const CHARTS = {
   p50: latency("p50"),
   p99: latency("p99"),
   queue: {
-    title: "Queues",
-    series: () => [own("in flight", "blue", "in_flight"), own("in rings", "amber", "waiting", { filled: true })],
+    title: "In flight",
+    series: () => [own("requests", "blue", "in_flight"), own("parts in rings", "amber", "waiting", { filled: true })],
   },
   cores: { title: "Use per core", format: percent, max: 1, series: threadSeries },
   memory: {
@@ -69,11 +69,11 @@ function colour(name, opacity = 1) {
   return `rgba(${r}, ${g}, ${b}, ${opacity})`;
 }
 
-const ago = (s) => (s > -0.5 ? "now" : s % 60 ? `${Math.round(-s)} s ago` : `${-s / 60} min ago`);
+const ago = (s) => (s > -0.5 ? "now" : s % 30 || s > -60 ? `−${Math.round(-s)} s` : `−${-s / 60} min`);
 
 function options({ format, stacked = false, max, unit = 1 }) {
   const ticks = (callback, more) => ({ callback, color: () => palette.muted, font: { size: 11 }, ...more });
-  const vertical = { beginAtZero: true, max, grace: "5%", ticks: ticks((value) => (format ?? short)(value * unit), { maxTicksLimit: 5 }) };
+  const vertical = { beginAtZero: true, max, suggestedMax: max ?? 1, ticks: ticks((value) => (format ?? short)(value * unit), { maxTicksLimit: 5 }) };
   return {
     animation: false,
     parsing: false,
@@ -121,6 +121,7 @@ function dataset(series, { stacked, unit = 1 }, values, times, first) {
     backgroundColor: colour(series.colour, stacked ? 0.35 : 0.12),
     borderWidth: series.faint ? 1 : 1.75,
     borderDash: series.dashed ? [4, 4] : [],
+    order: series.dashed ? -1 : 0, // on top, since it may run along another
     borderJoinStyle: "round",
     pointRadius: values.includes(null) ? (point) => (isLone(point) ? 2 : 0) : 0,
     fill: stacked && !first ? "-1" : stacked || series.filled ? "origin" : false,

@@ -74,7 +74,7 @@ function stageCard(stages) {
     ringText: element("span"),
   };
   card.ring = element("div.ring", card.ringBar, card.ringText);
-  const head = element("div.head", card.name, card.mark, card.where, card.useBar, card.use);
+  const head = element("div.head", element("div", card.name, card.mark, card.where), card.useBar, card.use);
   card.box = element("div.stage", head, ...stageBody(stages));
   cards.push(card);
   return [card.ring, card.box];
@@ -107,7 +107,7 @@ function updateCard(card, stages, recent) {
   setText(card.mark, marked ? "bottleneck" : "");
   card.box.classList.toggle("bottleneck", marked);
   card.box.classList.toggle("accelerated", device !== "cpu" && !replaced);
-  setText(card.use, percent(use));
+  setText(card.use, `${percent(use)} used`);
   fill(card.useBar, use);
   const full = waiting >= 0.9 * capacity;
   setText(card.ringText, `ring: ${number(waiting)} of ${number(capacity)}${full ? `, full: ${WHEN_FULL[when_full]}` : ""}`);

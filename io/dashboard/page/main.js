@@ -80,7 +80,9 @@ const darkSystem = matchMedia("(prefers-color-scheme: dark)");
 function applyTheme() {
   const theme = localStorage.getItem("theme") ?? (darkSystem.matches ? "dark" : "light");
   document.documentElement.style.colorScheme = theme;
-  setText(byId("theme"), theme === "dark" ? "Light theme" : "Dark theme");
+  const other = theme === "dark" ? "Light" : "Dark";
+  setText(byId("theme"), other);
+  byId("theme").setAttribute("aria-label", `${other} theme`);
   render();
 }
 

@@ -41,27 +41,27 @@ function latency(recent, quantile) {
   const waiting = recent[`${quantile}_waiting_us`];
   const computing = recent[`${quantile}_computing_us`];
   if (waiting === null) return [time(NaN), "no answers lately"];
-  return [time(waiting + computing), `${time(waiting)} waiting, ${time(computing)} computing`];
+  return [time(waiting + computing), `${time(waiting)} waiting\n${time(computing)} computing`];
 }
 
 function fusion(plan, stats) {
-  const nodes = `${number(plan.written_nodes)} → ${counted(plan.planned_nodes, "node")}`;
+  const nodes = `${number(plan.written_nodes)} → ${number(plan.planned_nodes)}`;
   const gain = speedUp(plan, stats);
   if (gain) {
     const [before, after] = [plan.unfused_twin, plan.name].map((name) => time(stats.recent[name].row_us));
-    return [`${gain.toFixed(1)}× as fast`, `${nodes}, ${before} → ${after} a row`];
+    return [`${gain.toFixed(1)}× as fast`, `${before} → ${after} a row\n${nodes} nodes`];
   }
   if (plan.written_nodes <= plan.planned_nodes) return ["None", `${counted(plan.planned_nodes, "node")}, as written`];
-  return [nodes, `${percent(1 - plan.planned_nodes / plan.written_nodes)} fewer steps in each batch`];
+  return [nodes, `nodes, as written and as run\n${percent(1 - plan.planned_nodes / plan.written_nodes)} fewer steps a batch`];
 }
 
 function figures(plan, stats) {
   const recent = stats.recent[plan.name];
   const totals = stats.pipelines[plan.name];
-  const tokens = totals.tokens ? `, ${number(recent.tokens_per_s)} tokens/s` : "";
-  const streams = totals.streams ? `, ${counted(totals.streams, "stream")}` : "";
+  const tokens = totals.tokens ? `\n${number(recent.tokens_per_s)} tokens/s` : "";
+  const streams = totals.streams ? `\n${counted(totals.streams, "stream")}` : "";
   const causes = Object.entries(stats.errors[plan.name]).sort((a, b) => b[1] - a[1]);
-  const errors = causes.map(([code, count]) => `${number(count)} ${code}`).join(", ");
+  const errors = causes.map(([code, count]) => `${number(count)} ${code}`).join("\n");
   return [
     ["rate", "Requests per second", number(recent.requests_per_s), `${number(recent.rows_per_s)} rows/s${tokens}`],
     ["p50", "Latency, p50", ...latency(recent, "p50")],

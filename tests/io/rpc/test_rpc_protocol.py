@@ -118,7 +118,9 @@ ECHO = b"\x94\x00\x05\xa5infer\x92\xa4echo"
     ("message", "code", "expected"),
     [
         (msgpack.packb([0, 5, "train", []]), "not_found", "infer, describe, stats"),
-        (msgpack.packb([0, 5, "stats", [1]]), "invalid_input", "no parameters"),
+        (msgpack.packb([0, 5, "describe", [1]]), "invalid_input", "no parameters"),
+        (msgpack.packb([0, 5, "stats", [[1]]]), "invalid_input", "or an uptime in seconds"),
+        (msgpack.packb([0, 5, "stats", [True]]), "invalid_input", "or an uptime in seconds"),
         (msgpack.packb([0, 5, "stats", None]), "invalid_input", "parameters as a list"),
         (msgpack.packb([0, 5, "stats"]), "invalid_input", "[0, id, method, parameters]"),
         (msgpack.packb([0, 5, [1], []]), "invalid_input", "method as a string"),
