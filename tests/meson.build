@@ -7,7 +7,7 @@ endif
 unit_tests = []
 foreach folder : ['engine', 'kernels/copy', 'kernels/math', 'kernels/nn', 'kernels/select', 'formats/data', 'formats/onnx',
                   'nodes/tensor', 'nodes/math', 'nodes/nn', 'nodes/text', 'fusion', 'scheduler', 'io/onnx', 'io/rpc',
-                  'io/net', 'nodes/plugin', 'api', 'devices/opencl', 'devices/openvino']
+                  'io/net', 'io/stats', 'nodes/plugin', 'api', 'devices/opencl', 'devices/openvino']
   subdir(folder)
 endforeach
 

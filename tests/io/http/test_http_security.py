@@ -16,9 +16,9 @@ from models import tiny_bert
 
 TOKEN = "c0rrect-horse"
 INFER = "/v2/models/double/infer"
-PUBLIC = {"/", "/health", "/v2/health/live", "/v2/health/ready"}
+PUBLIC = {"/", "/dashboard/main.js", "/health", "/v2/health/live", "/v2/health/ready"}
 PATHS = {
-    pattern.replace("*", "double")
+    pattern.replace("dashboard/*", "dashboard/main.js").replace("*", "double")
     for pattern in re.findall(r'X\("(/[^"]*)"', (ROOT / "io/http/routes.c").read_text())
 }
 

@@ -1,6 +1,9 @@
 """What the tests of both reports serve."""
 
 import signal
+import time
+
+from harness import PATIENCE_S
 
 HELD_ROWS = 8
 
@@ -28,6 +31,14 @@ def target(folder, name):
     path = folder / f"{name}.yaml"
     path.write_text("version: 1" + CONFIGS[name])
     return path
+
+
+def stats_when(client, condition, *since):
+    give_up = time.monotonic() + PATIENCE_S
+    while not condition(stats := client.call("stats", *since)):
+        assert time.monotonic() < give_up, stats
+        time.sleep(0.005)
+    return stats
 
 
 def reload(server):

@@ -5,17 +5,9 @@ import time
 
 import numpy as np
 import pytest
-from stats_pipelines import HELD_ROWS, reload, target, wait_for_old_plans
+from stats_pipelines import HELD_ROWS, reload, stats_when, target, wait_for_old_plans
 
-from harness import PATIENCE_S, RpcError, Server, sluice
-
-
-def stats_when(client, condition):
-    give_up = time.monotonic() + PATIENCE_S
-    while not condition(stats := client.call("stats")):
-        assert time.monotonic() < give_up, stats
-        time.sleep(0.005)
-    return stats
+from harness import RpcError, Server, sluice
 
 
 def hold(client, watcher, count):
