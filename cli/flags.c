@@ -39,6 +39,8 @@ static const sl_flag loading_flags[] = {
      "How long an idle stream keeps its state"},
     {"team", SL_FLAG_COUNT, AT(scheduler.max_team), "N", "8",
      "The most cores that a lone batch may use"},
+    {"no-node-times", SL_FLAG_SWITCH, AT(scheduler.no_node_times), NULL, NULL,
+     "Do not measure the time that each node takes"},
     {"log-level", SL_FLAG_TEXT, AT(log_level), "LEVEL", "info",
      "debug, info, warning or error: the least that is logged"},
     {"log-format", SL_FLAG_TEXT, AT(log_format), "FORMAT", "text",

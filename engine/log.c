@@ -11,7 +11,10 @@ void sl_escape_controls(char *out, size_t out_size, const char *text) {
     size_t at = 0;
     for (; *text && at + 5 <= out_size; text++) {
         unsigned char byte = (unsigned char)*text;
-        if (byte < ' ' || byte == 0x7f)
+        /* U+0080 to U+009F, which terminals obey too, show as their second byte. */
+        bool high = byte == 0xc2 && ((unsigned char)text[1] & 0xe0) == 0x80;
+        if (high) byte = (unsigned char)*++text;
+        if (high || byte < ' ' || byte == 0x7f)
             at += (size_t)snprintf(out + at, 5, "\\x%02x", byte);
         else
             out[at++] = *text;

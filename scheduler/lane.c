@@ -30,6 +30,7 @@ sl_code sl_lane_init(sl_lane *lane, sl_plan *plan, const sl_machine *machine, sl
                      sl_status *st) {
     lane->plan = sl_plan_retain(plan);
     lane->inbox = inbox;
+    lane->course.times_nodes = inbox->times_nodes;
     lane->course.landed = landed;
     lane->course.made_room = made_room;
     lane->course.returned = returned;

@@ -18,6 +18,7 @@ typedef struct {
     _Atomic(sl_job *) jobs;      /* likewise */
     sl_pool *pool;
     sl_trace *trace; /* or NULL */
+    bool times_nodes;
 } sl_inbox;
 
 typedef struct {

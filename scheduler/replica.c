@@ -14,8 +14,9 @@ sl_code sl_replica_init(sl_replica *replica, sl_station *station, size_t most_pa
     replica->parts = sl_calloc(most_parts, sizeof(sl_part *));
     replica->tensors =
         sl_calloc(stage->span.inputs.count + stage->span.outputs.count, sizeof(sl_tensor));
-    replica->batch.stopwatch = sl_stopwatch_create(stage->span.nodes.count);
-    bool whole = replica->context && replica->parts && replica->tensors && replica->batch.stopwatch;
+    replica->stopwatch = sl_stopwatch_create(stage->span.nodes.count);
+    if (station->course->times_nodes) replica->batch.stopwatch = replica->stopwatch;
+    bool whole = replica->context && replica->parts && replica->tensors && replica->stopwatch;
     return whole ? SL_OK : sl_no_memory(st);
 }
 
@@ -23,7 +24,7 @@ void sl_replica_deinit(sl_replica *replica) {
     if (replica->context) replica->station->stage->device->replica_destroy(replica->context);
     sl_free(replica->parts);
     sl_free(replica->tensors);
-    sl_free(replica->batch.stopwatch);
+    sl_free(replica->stopwatch);
 }
 
 /* With one writer, no locked instruction is needed. */

@@ -23,6 +23,7 @@ typedef struct {
     size_t done, trying; /* parts[done] and on are in the batch; fewer than all after a failure */
     sl_tensor *tensors;  /* the batch's inputs, then its outputs */
     sl_batch batch;
+    sl_stopwatch *stopwatch;
     sl_carry carry;
     int64_t sent_ns;      /* when the batch went to an accelerator; else 0 */
     struct sl_scan *scan; /* while it steps through the parts that it is trying */

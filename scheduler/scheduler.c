@@ -284,6 +284,7 @@ static sl_code start(sl_scheduler *self, const sl_scheduler_settings *settings,
     set_limits(&self->admission, settings, &self->machine);
     SL_TRY(open_handles(self, self->service.loop, st));
     int64_t team = SL_MIN(or_default(settings->max_team, DEFAULT_TEAM), omp_get_thread_limit());
+    self->inbox.times_nodes = !settings->no_node_times;
     self->inbox.trace = settings->trace;
     sl_pool_settings pool = {
         .machine = &self->machine, .job_done = job_done, .context = &self->inbox};

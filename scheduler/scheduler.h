@@ -13,6 +13,7 @@ typedef struct {
         memory_bytes; /* the total for working memory; by default it follows the cgroup's limit */
     int64_t max_team; /* threads for a lone batch */
     int64_t max_streams, stream_idle_ns;
+    bool no_node_times;
     sl_trace *trace; /* borrowed; NULL for none */
 } sl_scheduler_settings;
 

@@ -11,6 +11,7 @@
 typedef struct sl_course {
     _Atomic uint64_t turn; /* that the last stage has reached */
     _Atomic uint64_t batches, tokens, truncated;
+    bool times_nodes;
     atomic_int returning; /* devices' threads that are still handing a replica back */
     void (*landed)(struct sl_course *course, sl_flight *first,
                    sl_flight *last); /* a list by next_landed; NULL only calls the loop */

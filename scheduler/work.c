@@ -45,6 +45,6 @@ void sl_work_carry_over(sl_lane *fresh, const sl_lane *old) {
 int64_t sl_work_node_ns(const sl_station *station, size_t node) {
     int64_t sum_ns = 0;
     for (int r = 0; r < station->placement.replicas; r++)
-        sum_ns += sl_stopwatch_read(station->replicas[r].batch.stopwatch, node);
+        sum_ns += sl_stopwatch_read(station->replicas[r].stopwatch, node);
     return sum_ns;
 }

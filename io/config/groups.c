@@ -1,6 +1,7 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "engine/plan.h"
 #include "io/config/loader.h"
 
 enum { MAX_GROUPS = 1024, MAX_KEYS = 8, MAX_CAPACITY = 1 << 20 };
@@ -72,13 +73,10 @@ static void read_wait(sl_loader *loader, const sl_yaml *value, const setting *se
 
 static void read_when_full(sl_loader *loader, const sl_yaml *value, const setting *self,
                            sl_group *group) {
-    static const char *const choices[] = {[SL_FULL_BLOCK] = "block",
-                                          [SL_FULL_REJECT] = "reject",
-                                          [SL_FULL_DROP_OLDEST] = "drop_oldest",
-                                          NULL};
     (void)self;
     int choice;
-    if (sl_read_choice(loader, value, choices, &choice)) group->when_full = (sl_when_full)choice;
+    if (sl_read_choice(loader, value, sl_when_full_names, &choice))
+        group->when_full = (sl_when_full)choice;
 }
 
 static void read_precision(sl_loader *loader, const sl_yaml *value, const setting *self,

@@ -88,7 +88,8 @@ static void judge(const sl_history *history, size_t pipeline, sl_stage_use use, 
                  shared = busy_cores(history, &workers) / cores;
     const sl_text used = use_text(use, stage->device->name);
     /* A pipeline whose requests do not queue is not held back by others' use of the same cores. */
-    const bool queues = sl_history_mean(history, pipeline, SL_SERIES_WAITING) > 0;
+    const bool queues = sl_history_least(history, pipeline, SL_SERIES_IN_FLIGHT) > 0 &&
+                        sl_history_mean(history, pipeline, SL_SERIES_WAITING) > 0;
     if (use.use >= full) {
         CONCLUDE(out, "stage", "Stage '%.120s' is the bottleneck: it uses %s.", stage->name,
                  used.text);

@@ -151,6 +151,13 @@ double sl_history_mean(const sl_history *history, size_t pipeline, int series) {
     return mean;
 }
 
+double sl_history_least(const sl_history *history, size_t pipeline, int series) {
+    double least = NAN;
+    for (uint64_t age = 0; age < recent_count(history); age++)
+        least = fmin(least, history->pipelines[pipeline].samples[place_of(history, age)][series]);
+    return least;
+}
+
 double sl_history_newest(const sl_history *history, size_t pipeline, int series) {
     double value = NAN;
     for (uint64_t age = 0; age < recent_count(history) && isnan(value); age++)

@@ -61,8 +61,9 @@ sl_history *sl_history_create(sl_service *service);
 /* Its memory is freed when the loop next runs. Accepts NULL. */
 void sl_history_destroy(sl_history *history);
 
-/* Over the recent samples: the mean of a rate, or the newest value that is not NaN. */
+/* Over the recent samples: the mean, the least, or the newest value that is not NaN. */
 double sl_history_mean(const sl_history *history, size_t pipeline, int series);
+double sl_history_least(const sl_history *history, size_t pipeline, int series);
 double sl_history_newest(const sl_history *history, size_t pipeline, int series);
 double sl_history_thread_use(const sl_history *history, int thread);
 /* Likewise, for a stage of the current plan; all 0 until that has been sampled. */

@@ -10,7 +10,6 @@ export function buildTabs(plans) {
   const tabs = plans.map(({ name }) => {
     const tab = element("a.card", element("b", name), element("span.muted"));
     tab.href = `#${new URLSearchParams({ pipeline: name })}`;
-    tab.title = name;
     return tab;
   });
   byId("pipelines").replaceChildren(...tabs);

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/alloc.h"
 #include "io/stats/bottleneck.h"
 #include "io/stats/trends.h"
 
@@ -117,7 +116,7 @@ static void expect(const activity now[STAGES], const char *kind, int stage, cons
     for (int i = 0; i < SL_RECENT_SAMPLES; i++) tick();
     sl_bottleneck found;
     sl_find_bottleneck(f.history, 0, &found);
-    if (!strstr(found.sentence, words)) fail_msg("expected '%s' in: %s", words, found.sentence);
+    assert_contains(found.sentence, words);
     assert_string_equal(found.kind, kind);
     assert_int_equal(found.stage, stage);
 }
@@ -144,6 +143,12 @@ static void full_rings_point_downstream(void **state) {
     (void)state;
     expect(STAGES_DO({0.8, .waiting = CAPACITY}, {2.8}, {0.4}), "stage", 1,
            "it gets 70% of 4 cores, and other work takes the rest.");
+    f.counters.in_flight = 0; /* one that runs dry now and then is not held back */
+    f.now[0].waiting = 0;
+    tick();
+    sl_bottleneck found;
+    sl_find_bottleneck(f.history, 0, &found);
+    assert_string_equal(found.kind, "headroom");
     expect(STAGES_DO({1.2, .waiting = CAPACITY}, {1, .waiting = CAPACITY}, {0.2}), "stage", 1,
            "work piles up before it, though it uses only 25%");
     expect(STAGES_DO({1.2, .waiting = 1}, {1, .waiting = 1}, {0.2}), "headroom", 0, "30%");

@@ -20,7 +20,7 @@ nodes:
   best: {op: top_k, input: odds, k: 2, group: all}
   same: {op: unsqueeze, input: best.indices, axes: [2], group: all}
 outputs: {best: same}
-groups: {all: {fuse: FUSE}}
+groups: {all: {fuse: FUSE, batch: {max_rows: 128}}}
 """
 
 
@@ -107,6 +107,13 @@ def test_times_nest_and_a_reload_resets_those_of_nodes(server):
     assert 0 < latency["computing_sum"] <= latency["sum"]
     reload(server)
     assert client.call("stats")["stages"]["plain"][0]["node_us"] == [0] * 4
+
+
+def test_timing_can_be_switched_off(server):
+    with Server(server.process.args[2], "--no-node-times") as untimed:
+        client = untimed.connect()
+        client.infer({"x": np.ones((100, 64), np.float32)})
+        assert client.call("stats")["stages"]["rank"][0]["node_us"] == [0] * 3
 
 
 def test_the_page_is_whole_and_confined(server):
