@@ -33,6 +33,11 @@ def config(folder, text):
     return path
 
 
+def test_a_terminal_obeys_nothing_in_the_log():
+    log = sluice("check", "a\x1b[2J\x9b2J\xa9.yaml").stderr
+    assert "a\\x1b[2J\\x9b2J\xa9.yaml" in log
+
+
 def test_every_line_of_a_server_is_json(tmp_path):
     path = config(tmp_path, GOOD)
     with Server(path, "--log-format", "json", "--log-level", "debug") as server:
