@@ -86,7 +86,10 @@ class Case:
 
     def expected(self, trial: list[Array], path: Path) -> Array:
         if self.reference is None:
-            return np.asarray(onnxruntime.InferenceSession(path).run(None, self.feed(trial))[0])
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = 1
+            session = onnxruntime.InferenceSession(path, options)
+            return np.asarray(session.run(None, self.feed(trial))[0])
         with np.errstate(all="ignore"):
             wide = [x.astype(np.float64) if x.dtype.name in FLOATS else x for x in trial]
             return np.asarray(self.reference(*wide)).astype(self.gives or trial[0].dtype)
