@@ -6,7 +6,8 @@ enum {
      * and push the activations out of the L2 cache. */
     TOKENS = 288,
     TEXTS = 128,
-    PARTS = 512, /* in a queue: also the choice from which texts of one length are found */
+    SHORT_TEXT = 16, /* tokens */
+    PARTS = 512,     /* in a queue: also the choice from which texts of one length are found */
     FEWEST_ROWS = 16,
     MOST_ROWS = 4096,
     SCAN_STREAMS = 32, /* that fit in one batch, however long their messages */
@@ -33,7 +34,10 @@ static double host_row_ns(sl_graph *graph, const sl_stage *stage) {
 }
 
 static int64_t default_rows(sl_graph *graph, const sl_stage *stage) {
-    if ((stage->light && stage->kind != SL_STAGE_BY_PART) || stage->ragged_input >= 0) return TEXTS;
+    /* Short texts must be able to fill the batch that a device asks for. */
+    if (stage->ragged_input >= 0)
+        return SL_MAX(TEXTS, stage->device ? stage->device->batch_tokens / SHORT_TEXT : 0);
+    if (stage->light && stage->kind != SL_STAGE_BY_PART) return TEXTS;
     double ns = batch_ns / MOST_ROWS + stage_row_ns(graph, stage);
     int64_t rows = FEWEST_ROWS;
     while (rows < MOST_ROWS && (double)rows * ns < batch_ns) rows *= 2;

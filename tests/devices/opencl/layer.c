@@ -128,10 +128,17 @@ static cl_int wait_for(cl_uint count, const cl_event *events) {
     return real->clWaitForEvents(count, events);
 }
 
+static void note_kernel(cl_kernel kernel) {
+    char name[64] = "";
+    real->clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+    note(name, 0);
+}
+
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const size_t *offset,
                      const size_t *items, const size_t *group, cl_uint count, const cl_event *waits,
                      cl_event *event) {
     note("launch", group ? group[0] : 0);
+    note_kernel(kernel);
     if (mode_is("launch")) return CL_OUT_OF_RESOURCES;
     return real->clEnqueueNDRangeKernel(queue, kernel, axes, offset, items, group, count, waits,
                                         event);
