@@ -18,6 +18,9 @@ from check_includes import sources
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 
+# clang-tidy spends a tenth of its time in malloc and page faults unless its heap grows in strides.
+HEAP = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x4000000:glibc.malloc.tcache_count=2000"
+
 Flags = dict[Path, list[str]]
 
 
@@ -40,7 +43,7 @@ def format_command(path: Path, _: Flags) -> list[str]:
 
 
 def tidy_command(path: Path, flags: Flags) -> list[str]:
-    return ["clang-tidy", "--quiet", str(path), "--", *flags[path]]
+    return ["env", f"GLIBC_TUNABLES={HEAP}", "clang-tidy", "--quiet", str(path), "--", *flags[path]]
 
 
 def header_command(path: Path, flags: Flags) -> list[str]:
