@@ -1,6 +1,7 @@
 #include "fusion/cost.h"
 
 #include "nodes/nn/matmul.h"
+#include "nodes/spatial/ops.h"
 
 enum { NOMINAL_SIZE = 32 };
 

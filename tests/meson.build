@@ -5,7 +5,8 @@ endif
 
 # Each folder adds FOLDER/NAME, for tests/FOLDER/NAME_test.c.
 unit_tests = []
-foreach folder : ['engine', 'kernels/copy', 'kernels/math', 'kernels/nn', 'kernels/select', 'formats/data', 'formats/onnx',
+foreach folder : ['engine', 'kernels/copy', 'kernels/math', 'kernels/nn', 'kernels/select', 'kernels/spatial',
+                  'formats/data', 'formats/onnx',
                   'nodes/tensor', 'nodes/math', 'nodes/nn', 'nodes/text', 'fusion', 'scheduler', 'io/onnx', 'io/rpc',
                   'io/net', 'io/stats', 'nodes/plugin', 'api', 'devices/opencl', 'devices/openvino']
   subdir(folder)

@@ -1,7 +1,7 @@
 /* An activation after a convolution. */
 #include "fusion/rules/product.h"
 #include "nodes/math/ops.h"
-#include "nodes/nn/conv.h"
+#include "nodes/spatial/conv.h"
 
 static bool pattern(sl_match *m) {
     m->node[0] = sl_match_take(m, m->first, &sl_op_conv);

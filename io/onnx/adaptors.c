@@ -96,30 +96,24 @@ static void gemm(sl_onnx_step *step) {
     step->out[0] = c ? sl_onnx_emit(step, "add", &sl_op_add, SL_ONNX_OF(y, c), NULL) : y;
 }
 
-typedef struct {
-    const char *type;
-    void (*adapt)(sl_onnx_step *step); /* NULL where only attributes are in the way */
-    const char *ignored[2];            /* attributes that change nothing for the types we have */
-} adaptor;
-
-static const adaptor adaptors[] = {
-    {"Attention", sl_onnx_attention, {"qk_matmul_output_mode", "softmax_precision"}},
+static const sl_onnx_adaptor general[] = {
     {"Cast", NULL, {"saturate", "round_mode"}},
     {"CastLike", cast_like, {"saturate", "round_mode"}},
     {"Constant", constant},
     {"Dropout", dropout, {"ratio", "seed"}},
     {"Gemm", gemm},
     {"Identity", identity},
-    {"LayerNormalization", NULL, {"stash_type"}},
     {"LogSoftmax", softmax},
     {"Range", NULL, {"stash_type"}},
     {"Softmax", softmax},
+    {0},
 };
 
-static const adaptor *adaptor_for(const char *type) {
-    static const adaptor none;
-    for (size_t i = 0; i < SL_COUNT_OF(adaptors); i++)
-        if (strcmp(adaptors[i].type, type) == 0) return &adaptors[i];
+static const sl_onnx_adaptor *adaptor_for(const char *type) {
+    static const sl_onnx_adaptor none, *const tables[] = {general, sl_onnx_layers, sl_onnx_spatial};
+    for (size_t i = 0; i < SL_COUNT_OF(tables); i++)
+        for (const sl_onnx_adaptor *each = tables[i]; each->type; each++)
+            if (strcmp(each->type, type) == 0) return each;
     return &none;
 }
 
@@ -129,7 +123,7 @@ bool sl_onnx_supported(const Onnx__NodeProto *node) {
            (sl_onnx_is_if(node) || adaptor_for(type)->adapt || sl_op_for_onnx(type));
 }
 
-static void check_attributes_used(sl_onnx_step *step) {
+void sl_onnx_check_attributes_used(sl_onnx_step *step) {
     for (int i = 0; i < step->attribute_count; i++) {
         const char *name = step->attributes[i].name;
         if (step->attributes[i].used) continue;
@@ -141,48 +135,14 @@ static void check_attributes_used(sl_onnx_step *step) {
     }
 }
 
-/* An input of the graph that keeps a value from being known, or NULL if none is found. */
-static const sl_value *open_input(const sl_value *value) {
-    while (value && value->producer) {
-        const sl_node *node = value->producer;
-        value = NULL;
-        for (int i = 0; !value && i < node->in_count; i++)
-            if (node->in[i] && !sl_value_constant(node->in[i])) value = node->in[i];
-    }
-    return value;
-}
-
-bool sl_onnx_condition(sl_onnx_step *step) {
-    sl_onnx_take(step, "then_branch");
-    sl_onnx_take(step, "else_branch");
-    check_attributes_used(step);
-    if (!sl_onnx_expect(step, 1, 1)) return false;
-    const sl_tensor *condition = &step->in[0]->tensor;
-    if (condition->dtype != SL_BOOL || (condition->data && sl_tensor_count(condition) != 1)) {
-        sl_onnx_refuse(step, SL_INVALID_INPUT, "the condition is %s %s; expected one bool",
-                       sl_dtype_name(condition->dtype),
-                       sl_shape_text(step->builder->graph->symbols, condition).text);
-        return false;
-    }
-    if (condition->data) return sl_tensor_integer(condition, 0);
-    const sl_value *input = open_input(step->in[0]);
-    if (input)
-        sl_onnx_refuse(step, SL_UNSUPPORTED,
-                       "the condition must be known at load, but depends on '%.60s'; in a pipeline "
-                       "file, give the model a constant or fixed sizes in its place",
-                       input->name);
-    sl_onnx_refuse(step, SL_UNSUPPORTED, "the condition must be known at load");
-    return false;
-}
-
 sl_code sl_onnx_translate(sl_onnx_step *step) {
-    const adaptor *with = adaptor_for(step->type);
+    const sl_onnx_adaptor *with = adaptor_for(step->type);
     for (size_t i = 0; i < SL_COUNT_OF(with->ignored) && with->ignored[i]; i++)
         sl_onnx_take(step, with->ignored[i]);
     if (with->adapt)
         with->adapt(step);
     else
         sl_onnx_emit_as(step, sl_op_for_onnx(step->type), NULL);
-    check_attributes_used(step);
+    sl_onnx_check_attributes_used(step);
     return step->st.code;
 }

@@ -1,10 +1,12 @@
 sources += files(
   'adaptors.c',
-  'attention.c',
   'body.c',
+  'condition.c',
   'inline.c',
   'load.c',
   'model.c',
+  'spatial.c',
   'step.c',
   'survey.c',
 )
+subdir('layers')

@@ -85,5 +85,17 @@ sl_value *sl_onnx_emit(sl_onnx_step *step, const char *part, const sl_op *op,
 /* Translates the step as `op`, with its operands and unused attributes on top of `settings`. */
 void sl_onnx_emit_as(sl_onnx_step *step, const sl_op *op, const sl_onnx_setting settings[]);
 
+/* Fails the step if it has an attribute that nothing took. */
+void sl_onnx_check_attributes_used(sl_onnx_step *step);
+
+/* Tables of these end with a zeroed entry. */
+typedef struct {
+    const char *type;
+    void (*adapt)(sl_onnx_step *step); /* NULL where only attributes are in the way */
+    const char *ignored[2];            /* attributes that change nothing for the types we have */
+} sl_onnx_adaptor;
+
+extern const sl_onnx_adaptor sl_onnx_layers[], sl_onnx_spatial[];
+
 /* Adaptors that have a file of their own. */
 void sl_onnx_attention(sl_onnx_step *step);

@@ -13,7 +13,6 @@ const sl_op *const sl_nn_ops[] = {
     &sl_op_matmul,
     &sl_op_linear,
     &sl_op_product,
-    &sl_op_conv,
     NULL,
 };
 /* clang-format on */

@@ -17,7 +17,6 @@ extern const sl_op sl_op_pool;
 extern const sl_op sl_op_matmul;
 extern const sl_op sl_op_linear;
 extern const sl_op sl_op_product;
-extern const sl_op sl_op_conv;
 
 extern const char *const sl_activation_names[SL_ACTIVATION_END + 1]; /* ends with NULL */
 

@@ -1,4 +1,4 @@
-#include "nodes/nn/sliding.h"
+#include "nodes/spatial/sliding.h"
 
 #include <inttypes.h>
 

@@ -1,9 +1,9 @@
-#include "kernels/nn/conv.h"
+#include "kernels/spatial/conv.h"
 
 #include <math.h>
 #include <stdio.h>
 
-#include "kernels/nn/depthwise.h"
+#include "kernels/spatial/depthwise.h"
 #include "tests/support.h"
 
 static int64_t pick(uint64_t *seed, int64_t least, int64_t most) {

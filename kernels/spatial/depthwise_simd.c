@@ -1,4 +1,4 @@
-#include "kernels/nn/depthwise.h"
+#include "kernels/spatial/depthwise.h"
 #include "kernels/vector.h"
 
 SL_INLINE void add(float *y, const float *x, vf tap, int lanes) {

@@ -2,15 +2,15 @@
  * sees, and a column for each filter. Those rows are gathered a tile at a time, so they stay in the
  * cache, and a tile may span many small images. Inside, channels come last: a tap is then one run
  * of memory. Where each channel has one filter of its own, taps are summed in place instead. */
-#include "kernels/nn/conv.h"
+#include "kernels/spatial/conv.h"
 
 #include <string.h>
 
 #include "engine/alloc.h"
 #include "engine/parallel.h"
 #include "kernels/copy/copy.h"
-#include "kernels/nn/depthwise.h"
 #include "kernels/nn/gemm_kernels.h"
+#include "kernels/spatial/depthwise.h"
 
 enum {
     LAST = SL_SLIDING_AXES - 1,

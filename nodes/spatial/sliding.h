@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/op.h"
-#include "kernels/nn/conv.h"
+#include "kernels/spatial/conv.h"
 
 /* Such an operator's table starts with SL_SLIDING_ATTRIBUTES. */
 enum {

@@ -1,4 +1,4 @@
-#include "nodes/nn/conv.h"
+#include "nodes/spatial/conv.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "kernels/nn/depthwise.h"
+#include "kernels/spatial/depthwise.h"
 
 static void add_tap(float *y, const float *x, int64_t x_stride, const float *tap, int64_t count,
                     int64_t channels) {

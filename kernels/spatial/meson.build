@@ -1,0 +1,2 @@
+sources += files('conv.c', 'depthwise.c')
+simd_sources += files('depthwise_simd.c')

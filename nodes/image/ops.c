@@ -1,0 +1,3 @@
+#include "nodes/image/ops.h"
+
+const sl_op *const sl_image_ops[] = {NULL};

@@ -1,0 +1,6 @@
+/* From the bytes of a picture to what a model takes. */
+#pragma once
+
+#include "engine/op.h"
+
+extern const sl_op *const sl_image_ops[]; /* ends with NULL */

@@ -1,0 +1,3 @@
+#include "nodes/layers/ops.h"
+
+const sl_op *const sl_layers_ops[] = {NULL};

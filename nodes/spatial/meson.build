@@ -1,0 +1,2 @@
+sources += files('ops.c')
+sources += files('conv.c', 'sliding.c')

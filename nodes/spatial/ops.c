@@ -1,0 +1,3 @@
+#include "nodes/spatial/ops.h"
+
+const sl_op *const sl_spatial_ops[] = {&sl_op_conv, NULL};
