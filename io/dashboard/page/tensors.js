@@ -96,9 +96,10 @@ export function request(tensors) {
   return { json, body: new Blob([json, ...tensors.flatMap(({ bytes }) => bytes ?? [])]) };
 }
 
-/** A value of the input's type, or null if it would be too long to read. */
-export function example({ dtype, shape }) {
-  const sizes = (shape ?? [1]).map((size, axis) => (typeof size === "number" ? size : axis ? 4 : 1));
+/** A value of the input's type, or null if it would be too long to read. Sound lasts 0.1 s. */
+export function example({ dtype, shape, sample_rate: rate }) {
+  const rows = rate ? Math.ceil(rate / 10) : 1;
+  const sizes = (shape ?? [1]).map((size, axis) => (typeof size === "number" ? size : axis ? 4 : rows));
   const value = DATATYPES[dtype] === "BYTES" ? "Where is my card?" : dtype === "bool" ? true : dtype.includes("float") ? 0.5 : 1;
   return product(sizes) > 20000 ? null : sizes.reduceRight((inner, size) => Array(size).fill(inner), value);
 }

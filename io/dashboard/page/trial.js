@@ -119,7 +119,8 @@ function output({ name, datatype, shape, data }) {
     return values.join(", ") + (width > SHOWN_VALUES ? `, and ${number(width - SHOWN_VALUES)} more` : "");
   });
   if (rows > SHOWN_ROWS) lines.push(`and ${counted(rows - SHOWN_ROWS, "more row")}`);
-  return element("div.output", element("h3", name, " ", element("small", typeOf({ dtype: datatype, shape }))), ...lines.map((line) => element("pre", line)));
+  const shown = data.length ? lines.map((line) => element("pre", line)) : [element("p.muted", "Empty")];
+  return element("div.output", element("h3", name, " ", element("small", typeOf({ dtype: datatype, shape }))), ...shown);
 }
 
 async function send(turn) {
