@@ -1,1 +1,1 @@
-sources += files('ops.c')
+sources += files('dynamic.c', 'linear.c', 'matmul_integer.c', 'ops.c')
