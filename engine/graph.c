@@ -93,7 +93,10 @@ sl_value *sl_graph_constant(sl_graph *graph, const char *name, const sl_tensor *
         value->tensor = sl_tensor_share(tensor);
     else if (sl_tensor_clone(tensor, &value->tensor, &st) != SL_OK)
         return NULL;
-    graph->folding_credit += 2 * sl_tensor_bytes(tensor);
+    /* Narrow weights are first widened to float32, and then treated like the others. */
+    graph->folding_credit += sl_dtype_size(tensor->dtype) < sizeof(float)
+                                 ? 3 * (int64_t)sizeof(float) * sl_tensor_count(tensor)
+                                 : 2 * sl_tensor_bytes(tensor);
     return value;
 }
 

@@ -8,11 +8,14 @@
 #include "engine/rows.h"
 #include "fusion/close_calls.h"
 #include "fusion/passes.h"
+#include "nodes/quantised/ops.h"
 
 enum { ROWS = 2, OTHER_SIZES = 6, MOST_INPUT_BYTES = 1 << 20, WORKING_BYTES = 64 << 20 };
 
 /* Rounding moves a result by some 1e-6 of the largest, and a wrong rule by far more. */
 static const double tolerance = 2e-3, least_scale = 1e-2;
+/* Where activations are quantised, a last bit can move one by a whole step, and that spreads. */
+static const double quantised_tolerance = 0.25;
 
 static int64_t probe_size(void *graph, sl_dim symbol) {
     return symbol == ((const sl_graph *)graph)->rows ? ROWS : OTHER_SIZES;
@@ -76,6 +79,10 @@ static bool run_probe(sl_probe *probe, sl_graph *graph) {
 
 bool sl_probe_init(sl_probe *probe, const sl_graph *graph) {
     *probe = (sl_probe){.input_count = graph->inputs.count, .output_count = graph->outputs.count};
+    SL_EACH_NODE (node, graph) {
+        probe->quantised |=
+            node->op == &sl_op_quantize_linear || node->op == &sl_op_dynamic_quantize_linear;
+    }
     sl_graph *copy = sl_graph_clone(graph);
     bool ran = copy && sl_watch_rankings(copy) && run_probe(probe, copy);
     sl_graph_destroy(copy);
@@ -151,15 +158,17 @@ static bool same_element(const sl_tensor *got, const sl_tensor *want, int64_t i,
 }
 
 static sl_code compare(const sl_tensor *got, const sl_tensor *want, const char *name,
-                       sl_status *st) {
+                       bool quantised, sl_status *st) {
     if (got->dtype != want->dtype || !sl_tensor_same_shape(got, want))
         return sl_fail(st, SL_INTERNAL, "output '%s' has another type or shape", name);
+    if (quantised && !sl_dtype_in(want->dtype, SL_FLOATS)) return SL_OK;
     const int64_t count = want->dtype == SL_NONE ? 0 : sl_tensor_count(want);
     double scale = least_scale;
     for (int64_t i = 0; i < count && sl_dtype_in(want->dtype, SL_FLOATS); i++)
         if (isfinite(sl_tensor_real(want, i))) scale = fmax(scale, fabs(sl_tensor_real(want, i)));
     /* One step of a 16-bit float is larger than the tolerance. */
     double margin = scale * tolerance * (sl_dtype_size(want->dtype) == 2 ? 10 : 1);
+    if (quantised) margin = scale * quantised_tolerance;
     for (int64_t i = 0; i < count; i++)
         if (!same_element(got, want, i, margin))
             return sl_fail(st, SL_INTERNAL, "output '%s' differs", name);
@@ -178,7 +187,7 @@ static sl_code check(const sl_probe *probe, const sl_plan *plan, sl_tensor slots
     for (size_t i = 0; i < probe->output_count; i++)
         if (!probe->unsure[i])
             SL_TRY(compare(&slots[plan->output_slots[i]], &probe->expected[i],
-                           plan->graph->outputs.items[i].name, st));
+                           plan->graph->outputs.items[i].name, probe->quantised, st));
     return SL_OK;
 }
 

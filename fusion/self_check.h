@@ -6,6 +6,7 @@
 typedef struct {
     sl_tensor *inputs, *expected; /* as the graph's inputs and outputs */
     bool *unsure;                 /* the outputs that rounding alone could change altogether */
+    bool quantised;               /* only floats are compared then, and coarsely */
     size_t input_count, output_count, watched_count; /* the last counts all of `expected` */
 } sl_probe;
 

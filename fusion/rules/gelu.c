@@ -8,6 +8,7 @@
 #include "nodes/nn/ops.h"
 
 enum { TERMS = 4, DEEPEST = 6 };
+static const double cubic = 0.044715;
 
 /* Coefficients in x, the constant one first. NaN there stands for anything else. */
 typedef struct {
@@ -29,18 +30,28 @@ static polynomial times(polynomial a, polynomial b) {
     return product;
 }
 
+/* A scalar constant. A model that is stored in float16 has the formula's constants rounded. */
+static bool is_number(const sl_value *value, double *out_number) {
+    const double slope = sqrt(M_2_PI);
+    const double meant[] = {M_SQRT2, M_SQRT1_2, slope, cubic, slope * cubic};
+    if (!sl_value_scalar(value, out_number)) return false;
+    for (size_t i = 0; i < SL_COUNT_OF(meant); i++)
+        if (*out_number == sl_f16_to_f32(sl_f32_to_f16((float)meant[i]))) *out_number = meant[i];
+    return true;
+}
+
 static polynomial take_polynomial(sl_match *m, const sl_value *value, const sl_value *x,
                                   int depth) {
     double number;
     if (value == x) return (polynomial){{0, 1}};
-    if (sl_value_scalar(value, &number)) return (polynomial){{number}};
+    if (is_number(value, &number)) return (polynomial){{number}};
     const sl_op *op = value->producer ? value->producer->op : NULL;
     const bool known = op == &sl_op_add || op == &sl_op_mul || op == &sl_op_div || op == &sl_op_pow;
     const sl_node *node = known && depth < DEEPEST ? sl_match_take(m, value, op) : NULL;
     if (!node) return unknown;
     polynomial a = take_polynomial(m, node->in[0], x, depth + 1);
     if (op == &sl_op_div || op == &sl_op_pow) {
-        if (!sl_value_scalar(node->in[1], &number)) return unknown;
+        if (!is_number(node->in[1], &number)) return unknown;
         if (op == &sl_op_div) return times(a, (polynomial){{1 / number}});
         return number == 2 ? times(a, a) : number == 3 ? times(a, times(a, a)) : unknown;
     }
@@ -57,7 +68,7 @@ static bool take_step(sl_match *m, const sl_value *value, const sl_value *x) {
     if (!curve) curve = sl_match_take(m, term, &sl_op_tanh);
     if (!curve) return false;
     const double slope = sqrt(M_2_PI);
-    const polynomial exact = {{0, M_SQRT1_2}}, approximate = {{0, slope, 0, slope * 0.044715}};
+    const polynomial exact = {{0, M_SQRT1_2}}, approximate = {{0, slope, 0, slope * cubic}};
     m->real[0] = curve->op == &sl_op_tanh;
     const polynomial wanted = m->real[0] ? approximate : exact;
     const polynomial found = take_polynomial(m, curve->in[0], x, 0);

@@ -41,6 +41,11 @@ sl_value *sl_model_add(const sl_model_build *build, const sl_op *op, const char 
 sl_value *sl_model_cast(const sl_model_build *build, sl_value *value, const char *name,
                         sl_dtype dtype) {
     if (!value || value->tensor.dtype == dtype) return value;
+    /* A float16 model computes in float32, and narrows its results last. */
+    const sl_node *last = value->producer;
+    if (last && last->op == &sl_op_cast && dtype == SL_F32 && last->in[0]->tensor.dtype == dtype &&
+        sl_dtype_in(value->tensor.dtype, SL_FLOATS))
+        return last->in[0];
     return sl_model_add(build, &sl_op_cast, name, &value, 1, (sl_model_attr[]){{"to", dtype}, {0}});
 }
 

@@ -110,7 +110,8 @@ static const sl_onnx_adaptor general[] = {
 };
 
 static const sl_onnx_adaptor *adaptor_for(const char *type) {
-    static const sl_onnx_adaptor none, *const tables[] = {general, sl_onnx_layers, sl_onnx_spatial};
+    static const sl_onnx_adaptor none, *const tables[] = {general, sl_onnx_layers,
+                                                          sl_onnx_quantised, sl_onnx_spatial};
     for (size_t i = 0; i < SL_COUNT_OF(tables); i++)
         for (const sl_onnx_adaptor *each = tables[i]; each->type; each++)
             if (strcmp(each->type, type) == 0) return each;
@@ -139,10 +140,12 @@ sl_code sl_onnx_translate(sl_onnx_step *step) {
     const sl_onnx_adaptor *with = adaptor_for(step->type);
     for (size_t i = 0; i < SL_COUNT_OF(with->ignored) && with->ignored[i]; i++)
         sl_onnx_take(step, with->ignored[i]);
+    const sl_dtype half = sl_onnx_widen(step);
     if (with->adapt)
         with->adapt(step);
     else
         sl_onnx_emit_as(step, sl_op_for_onnx(step->type), NULL);
+    sl_onnx_narrow(step, half);
     sl_onnx_check_attributes_used(step);
     return step->st.code;
 }

@@ -19,6 +19,7 @@ typedef struct {
     /* By attribute or initializer, so that a function's are read once for all its calls. */
     sl_map constants;
     sl_region region;
+    bool stored_in_halves; /* see halves.c */
 } sl_onnx_builder;
 
 typedef struct {
@@ -43,6 +44,11 @@ typedef struct {
 bool sl_onnx_supported(const Onnx__NodeProto *node);
 /* Builds the step's nodes and fills step->out. An attribute that nothing used is an error. */
 sl_code sl_onnx_translate(sl_onnx_step *step);
+
+/* Gives the step float32 in place of 16-bit floats. Returns the type to which its float32 results
+ * are to be narrowed afterwards, or SL_NONE. */
+sl_dtype sl_onnx_widen(sl_onnx_step *step);
+void sl_onnx_narrow(sl_onnx_step *step, sl_dtype dtype);
 
 /* Reads the condition of an If, which must be known by now. */
 bool sl_onnx_condition(sl_onnx_step *step);
@@ -95,7 +101,7 @@ typedef struct {
     const char *ignored[2];            /* attributes that change nothing for the types we have */
 } sl_onnx_adaptor;
 
-extern const sl_onnx_adaptor sl_onnx_layers[], sl_onnx_spatial[];
+extern const sl_onnx_adaptor sl_onnx_layers[], sl_onnx_quantised[], sl_onnx_spatial[];
 
 /* Adaptors that have a file of their own. */
 void sl_onnx_attention(sl_onnx_step *step);
