@@ -16,8 +16,8 @@ void sl_span_deinit(sl_span *span);
 
 /* Prepared nodes and the plan of their arena. Immutable; borrows the graph and the span. */
 typedef struct sl_program sl_program;
-/* One replica of a program: its arena, scratch and caches. One thread uses it at a time. */
-typedef struct sl_frame sl_frame;
+/* An sl_frame is one replica of a program: its arena, scratch and caches. One thread uses it at a
+ * time. */
 
 sl_code sl_program_create(const sl_graph *graph, const sl_span *span, sl_program **out_program,
                           sl_status *st);
@@ -39,6 +39,11 @@ void sl_frame_destroy(sl_frame *frame);
  * into the arena. On failure out[] is absent and the error names the node. tally may be NULL. */
 sl_code sl_frame_run(sl_frame *frame, const sl_tensor in[], sl_tensor out[], int threads,
                      sl_tally *tally, sl_status *st);
+
+/* The same for the run of an operator that owns a subgraph, on the call's team. The two frames
+ * share the outer one's limit on memory. */
+sl_code sl_frame_run_inside(sl_frame *frame, const sl_call *call, const sl_tensor in[],
+                            sl_tensor out[]);
 
 /* Sets what the nodes of later runs get as call->carry. */
 void sl_frame_set_carry(sl_frame *frame, sl_carry *carry);

@@ -18,6 +18,7 @@ struct sl_frame {
     sl_tensor **operands;
     slot *slots; /* the program's, then the scratch */
     int64_t limit_bytes, used_bytes;
+    sl_frame *outer; /* during sl_frame_run_inside */
     int small_runs;
     sl_locals locals;
     sl_carry *carry;
@@ -68,6 +69,7 @@ sl_code sl_check_working_memory(int64_t bytes, int64_t limit_bytes, sl_status *s
 
 static sl_code charge(sl_frame *frame, int64_t bytes, sl_status *st) {
     frame->used_bytes = sl_dim_add(NULL, frame->used_bytes, bytes);
+    if (frame->outer) return charge(frame->outer, bytes, st);
     return sl_check_working_memory(frame->used_bytes, frame->limit_bytes, st);
 }
 
@@ -180,7 +182,8 @@ static sl_code run_steps(sl_frame *frame, int threads, sl_tally *tally, sl_statu
                         .threads = threads,
                         .locals = &frame->locals,
                         .tally = tally,
-                        .carry = frame->carry};
+                        .carry = frame->carry,
+                        .frame = frame};
         if (!step->folded && run_step(frame, step, &call) != SL_OK)
             return sl_context(st, "node '%s'", node->name);
         if (timed) sl_stopwatch_lap(frame->stopwatch, s);
@@ -233,6 +236,15 @@ sl_code sl_frame_run(sl_frame *frame, const sl_tensor in[], sl_tensor out[], int
         tally->truncated += counted.truncated;
     }
     tidy(frame);
+    return code;
+}
+
+sl_code sl_frame_run_inside(sl_frame *frame, const sl_call *call, const sl_tensor in[],
+                            sl_tensor out[]) {
+    frame->outer = call->frame;
+    if (call->frame) frame->limit_bytes = call->frame->limit_bytes;
+    sl_code code = sl_frame_run(frame, in, out, call->threads, call->tally, call->st);
+    frame->outer = NULL;
     return code;
 }
 

@@ -40,6 +40,20 @@ sl_graph *sl_graph_create(const char *name) {
     return NULL;
 }
 
+sl_graph *sl_graph_add_subgraph(sl_graph *graph, const char *name) {
+    sl_graph *inner = sl_calloc(1, sizeof *inner);
+    if (!inner || !sl_array_push(&graph->subgraphs, inner)) {
+        sl_free(inner);
+        return NULL;
+    }
+    *inner = (sl_graph){.symbols = graph->symbols, .outer = graph, .rows = graph->rows};
+    inner->name = sl_region_format(&inner->region, "%s", name);
+    SL_EACH (space, graph->spaces) {
+        if (!sl_array_push(&inner->spaces, *space)) return NULL;
+    }
+    return inner->name ? inner : NULL;
+}
+
 static void drop_values_from(sl_graph *graph, size_t first) {
     while (graph->values.count > first) {
         sl_value *value = graph->values.items[--graph->values.count];
@@ -58,7 +72,9 @@ void sl_graph_destroy(sl_graph *graph) {
     sl_free(graph->outputs.items);
     sl_free(graph->groups.items);
     sl_free(graph->spaces.items);
-    sl_symbols_destroy(graph->symbols);
+    SL_EACH (inner, graph->subgraphs) sl_graph_destroy(*inner);
+    sl_free(graph->subgraphs.items);
+    if (!graph->outer) sl_symbols_destroy(graph->symbols);
     sl_region_deinit(&graph->region);
     sl_free(graph);
 }
@@ -227,9 +243,19 @@ static sl_code add_spaces(sl_graph *graph, const sl_node *node, sl_status *st) {
     return SL_OK;
 }
 
+static sl_code lower(sl_graph *graph, sl_node *node, sl_status *st) {
+    const sl_node *last = graph->last;
+    node->out_count = sl_port_count(node->op->outputs);
+    node->out = sl_region_alloc(&graph->region, (size_t)node->out_count, sizeof(sl_value *));
+    sl_code code = node->out ? node->op->lower(graph, node, st) : sl_no_memory(st);
+    while (code != SL_OK && graph->last != last) sl_graph_remove(graph, graph->last);
+    return code;
+}
+
 static sl_code insert(sl_graph *graph, sl_node *node, sl_node *before, int output_count,
                       sl_status *st) {
     SL_TRY(sl_node_check(node, st));
+    if (node->op->lower) return lower(graph, node, st);
     SL_TRY(create_outputs(graph, node, output_count, st));
     SL_TRY(sl_node_infer(graph, node, st));
     if (node->op->rows_per_row) SL_TRY(add_spaces(graph, node, st));

@@ -12,7 +12,7 @@
 #include "engine/problems.h"
 #include "engine/region.h"
 
-enum { SL_NO_ROWS = -1, SL_MOST_SPACES = 256 };
+enum { SL_NO_ROWS = -1, SL_MOST_SPACES = 256, SL_MOST_SUBGRAPHS = 2 };
 
 typedef struct sl_value {
     const char *name;
@@ -51,7 +51,8 @@ struct sl_node {
     sl_value **out;
     int in_count, out_count;
     sl_attr *attr;
-    const sl_group *group; /* or NULL */
+    sl_graph *subgraphs[SL_MOST_SUBGRAPHS]; /* that it runs, from sl_graph_add_subgraph; or NULL */
+    const sl_group *group;                  /* or NULL */
     sl_place place;
     /* The node's model is known to ignore padded positions, as a model folder's does. */
     bool ignores_padding;
@@ -91,9 +92,11 @@ typedef struct {
     int64_t request_rows; /* about how many of the request's rows make one of these */
 } sl_row_space;
 
-typedef struct {
+struct sl_graph {
     const char *name;
     sl_symbols *symbols;
+    sl_graph *outer; /* of a subgraph, which borrows its symbols */
+    SL_ARRAY(sl_graph *) subgraphs;
     sl_dim rows;                   /* the symbol `rows` */
     SL_ARRAY(sl_row_space) spaces; /* the first is that of `rows` */
     sl_node *first, *last;
@@ -105,7 +108,7 @@ typedef struct {
     sl_region region;       /* for anything that should live as long as the graph */
     int64_t folding_credit; /* bytes that may still be computed ahead of time */
     sl_locals prepared;     /* what the nodes of its consuming programs share */
-} sl_graph;
+};
 
 #define SL_EACH_NODE(node, graph) for (sl_node *node = (graph)->first; node; node = node->next)
 
@@ -138,6 +141,8 @@ int64_t sl_value_bytes(const sl_graph *graph, const sl_value *value, sl_symbol_l
                        void *context);
 
 sl_graph *sl_graph_create(const char *name);
+/* An empty graph that `graph` owns, in which dimensions and row spaces mean the same. */
+sl_graph *sl_graph_add_subgraph(sl_graph *graph, const char *name);
 /* A copy that shares the constants' data. */
 sl_graph *sl_graph_clone(const sl_graph *graph);
 void sl_graph_destroy(sl_graph *graph);
@@ -162,7 +167,8 @@ sl_attr *sl_node_attr(sl_node *node, const char *name);
 /* Puts the node before `before`, or last for NULL, and creates its outputs, named NODE.PORT. It
  * checks operands and attributes, infers the outputs' types, and computes those that are known
  * already. output_count matters only for an SL_PORT_MANY port; 0 asks the operator. The error does
- * not name the node. After a failure the graph is as it was. */
+ * not name the node. After a failure the graph is as it was. An operator that is lowered only
+ * goes last, and its node stays outside the graph, as a list of the results. */
 sl_code sl_graph_insert(sl_graph *graph, sl_node *node, sl_node *before, int output_count,
                         sl_status *st);
 

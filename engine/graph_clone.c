@@ -62,9 +62,22 @@ static bool clone_attributes(sl_graph *copy, sl_node *node, const sl_node *old) 
     return sl_node_keep_tensors(copy, node);
 }
 
+static bool clone_contents(sl_graph *copy, const sl_graph *graph);
+
+static bool clone_subgraphs(sl_graph *copy, sl_node *node, const sl_node *old) {
+    for (int i = 0; i < SL_MOST_SUBGRAPHS; i++) {
+        if (!old->subgraphs[i]) continue;
+        node->subgraphs[i] = sl_graph_add_subgraph(copy, old->subgraphs[i]->name);
+        if (!node->subgraphs[i] || !clone_contents(node->subgraphs[i], old->subgraphs[i]))
+            return false;
+    }
+    return true;
+}
+
 static bool clone_node(sl_graph *copy, const sl_node *old) {
     sl_node *node = sl_node_create(copy, old->op, old->name, old->in, old->in_count);
-    if (!node || !clone_attributes(copy, node, old)) return false;
+    if (!node || !clone_attributes(copy, node, old) || !clone_subgraphs(copy, node, old))
+        return false;
     node->out = sl_region_alloc(&copy->region, (size_t)old->out_count, sizeof(sl_value *));
     if (!node->out) return false;
     for (int i = 0; i < old->in_count; i++) node->in[i] = twin(copy, old->in[i]);
@@ -87,24 +100,28 @@ static bool clone_node(sl_graph *copy, const sl_node *old) {
     return true;
 }
 
+static bool clone_contents(sl_graph *copy, const sl_graph *graph) {
+    bool whole = clone_values(copy, graph) && clone_groups(copy, graph);
+    copy->folding_credit = graph->folding_credit;
+    for (size_t i = copy->spaces.count; whole && i < graph->spaces.count; i++)
+        whole = sl_array_push(&copy->spaces, graph->spaces.items[i]);
+    for (const sl_node *node = graph->first; whole && node; node = node->next)
+        whole = clone_node(copy, node);
+    return whole;
+}
+
 sl_graph *sl_graph_clone(const sl_graph *graph) {
     sl_graph *copy = sl_graph_create(graph->name);
     if (!copy) return NULL;
     sl_symbols_destroy(copy->symbols);
     copy->symbols = sl_symbols_clone(graph->symbols);
-    copy->folding_credit = graph->folding_credit;
     copy->sources = graph->sources;
     copy->sinks = graph->sinks;
     copy->card = graph->card;
-    bool whole = copy->symbols && clone_values(copy, graph) && clone_groups(copy, graph) &&
-                 keep_card(&copy->card, &copy->region) &&
-                 sl_endpoints_keep(&copy->sources, &copy->region) &&
-                 sl_endpoints_keep(&copy->sinks, &copy->region);
-    for (size_t i = 1; whole && i < graph->spaces.count; i++)
-        whole = sl_array_push(&copy->spaces, graph->spaces.items[i]);
-    for (const sl_node *node = graph->first; whole && node; node = node->next)
-        whole = clone_node(copy, node);
-    if (whole) return copy;
+    if (copy->symbols && clone_contents(copy, graph) && keep_card(&copy->card, &copy->region) &&
+        sl_endpoints_keep(&copy->sources, &copy->region) &&
+        sl_endpoints_keep(&copy->sinks, &copy->region))
+        return copy;
     sl_graph_destroy(copy);
     return NULL;
 }

@@ -8,6 +8,7 @@ sources += files(
   'dtype.c',
   'endpoint.c',
   'fold.c',
+  'formula.c',
   'frame.c',
   'graph.c',
   'graph_clone.c',

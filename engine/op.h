@@ -5,6 +5,8 @@
 
 typedef struct sl_node sl_node;
 typedef struct sl_locals sl_locals;
+typedef struct sl_graph sl_graph;
+typedef struct sl_frame sl_frame;
 
 enum {
     SL_PORT_T = 1 << 0,        /* all ports with this flag, outputs too, have one type */
@@ -85,6 +87,7 @@ typedef struct {
     sl_locals *locals;    /* see sl_call_local */
     sl_tally *tally;
     sl_carry *carry; /* NULL where the rows at hand are a whole stream */
+    sl_frame *frame; /* the executor's, or NULL; see sl_frame_run_inside */
 } sl_call;
 
 enum {
@@ -155,6 +158,10 @@ typedef struct sl_op {
     /* Fills the outputs, which are allocated and dense. Never blocks and does not allocate. Skipped
      * when every output is empty. Bad data earns SL_INVALID_INPUT; the executor names the node. */
     sl_code (*run)(sl_call *call);
+
+    /* In place of all the functions above, for an operator that is a formula in others: appends
+     * their nodes to the graph, and points each of node->out at a value. See engine/formula.h. */
+    sl_code (*lower)(sl_graph *graph, sl_node *node, sl_status *st);
 } sl_op;
 
 int sl_port_count(const sl_port *ports);
