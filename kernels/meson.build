@@ -11,6 +11,7 @@ endif
 
 sources += files('cpu.c')
 subdir('copy')
+subdir('image')
 subdir('math')
 subdir('nn')
 subdir('select')

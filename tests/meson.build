@@ -5,7 +5,7 @@ endif
 
 # Each folder adds FOLDER/NAME, for tests/FOLDER/NAME_test.c.
 unit_tests = []
-foreach folder : ['engine', 'kernels/copy', 'kernels/math', 'kernels/nn', 'kernels/select', 'kernels/spatial',
+foreach folder : ['engine', 'kernels/copy', 'kernels/image', 'kernels/math', 'kernels/nn', 'kernels/select', 'kernels/spatial',
                   'formats/data', 'formats/onnx',
                   'nodes/tensor', 'nodes/math', 'nodes/nn', 'nodes/text', 'fusion', 'scheduler', 'io/onnx', 'io/rpc',
                   'io/net', 'io/stats', 'nodes/plugin', 'api', 'devices/opencl', 'devices/openvino']

@@ -4,3 +4,7 @@
 #include "engine/op.h"
 
 extern const sl_op *const sl_image_ops[]; /* ends with NULL */
+
+extern const sl_op sl_op_decode_image;
+extern const sl_op sl_op_normalize_image;
+extern const sl_op sl_op_resize_image;

@@ -1,0 +1,2 @@
+sources += files('passes.c', 'resample.c')
+simd_sources += files('passes_simd.c')
