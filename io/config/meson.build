@@ -9,6 +9,7 @@ sources += files(
   'groups.c',
   'inliners.c',
   'inputs.c',
+  'labels.c',
   'literal.c',
   'names.c',
   'node.c',

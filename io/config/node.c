@@ -182,11 +182,17 @@ static void build_operator(sl_loader *loader, sl_node_draft *draft) {
     const sl_port *ports = draft->op->outputs;
     int port_count = sl_port_count(ports), count = node ? node->out_count : port_count;
     bool numbered = ports[port_count - 1].flags & SL_PORT_MANY;
-    if ((numbered && !node) || !sl_loader_allot(loader, draft->definition, (size_t)count)) return;
+    bool labelled = sl_draft_has_labels(draft);
+    if ((numbered && !node) ||
+        !sl_loader_allot(loader, draft->definition, (size_t)count + labelled))
+        return;
     for (int i = 0; i < count; i++) {
         if (node) draft->definition->outputs[i].value = node->out[i];
         if (!numbered) sl_loader_name_port(loader, draft->definition, (size_t)i, ports[i].name);
     }
+    if (!labelled) return;
+    if (node) draft->definition->outputs[count].value = sl_build_labels(loader, draft, node);
+    sl_loader_name_port(loader, draft->definition, (size_t)count, "labels");
 }
 
 void sl_build_node(sl_loader *loader, sl_definition *node) {

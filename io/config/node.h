@@ -31,6 +31,10 @@ bool sl_is_common_key(const char *key);
 
 void sl_build_node(sl_loader *loader, sl_definition *node);
 
+/* labels.c: whether it is a top_k with `labels`, and that further output of its node, or NULL. */
+bool sl_draft_has_labels(const sl_node_draft *draft);
+sl_value *sl_build_labels(sl_loader *loader, const sl_node_draft *draft, const sl_node *top_k);
+
 /* The values at `ports`: one each, NULL where it is left out, and any number for a last port that
  * takes many. Gives NULL if any could not be read. */
 sl_value **sl_read_operands(sl_loader *loader, const sl_node_draft *draft, const sl_port *ports,

@@ -11,6 +11,9 @@ static const sl_attribute attributes[] = {
     {"axis", SL_ATTR_INTEGER, "The axis to choose along.", {.integer = -1}},
     {"largest", SL_ATTR_BOOL, "Choose the largest numbers, not the smallest.", {.integer = 1}},
     {"sorted", SL_ATTR_BOOL, "Has no effect: the result is always sorted.", {.integer = 1}},
+    /* The config loader acts on it. */
+    {"labels", SL_ATTR_PATH,
+     "A text file with a name on each line, or a model's config.json. It adds the port `labels`."},
     {0},
 };
 
