@@ -105,12 +105,13 @@ sl_code sl_body_read(sl_body *body, sl_http_call *call) {
     size_t size = body->bytes.count,
            json_size = body->json_bytes == SL_ALL_JSON ? size : (size_t)body->json_bytes;
     if (size == 0)
-        return sl_call_fail(call, SL_INVALID_INPUT, "the body is empty; expected a JSON object");
+        return sl_call_fail(call, SL_INVALID_INPUT, "the body is empty; expected %s",
+                            body->json_bytes ? "a JSON object" : "a file");
     if (json_size > size)
         return sl_call_fail(call, SL_INVALID_INPUT,
                             "Inference-Header-Content-Length is %zu, but the body has %zu bytes",
                             json_size, size);
     call->json_bytes = (int64_t)json_size;
     call->binary = (sl_string){body->bytes.items + json_size, size - json_size};
-    return parse((sl_string){body->bytes.items, json_size}, body, call);
+    return json_size ? parse((sl_string){body->bytes.items, json_size}, body, call) : SL_OK;
 }

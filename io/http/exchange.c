@@ -45,6 +45,7 @@ static sl_code expect_body(sl_exchange *exchange, int64_t length) {
                                   ? sl_exchange_header(exchange, json_length_header)
                                   : NULL;
     body->json_bytes = json_length ? length_in(json_length) : SL_ALL_JSON;
+    if (call->route->flags & SL_ROUTE_FILE) body->json_bytes = 0;
     if (json_length && body->json_bytes <= 0)
         return sl_call_fail(call, SL_INVALID_INPUT, "%s must be a number from 1 up, not '%.40s'",
                             json_length_header, json_length);

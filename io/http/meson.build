@@ -5,6 +5,7 @@ sources += files(
   'dialects.c',
   'exchange.c',
   'fields.c',
+  'file.c',
   'guard.c',
   'linger.c',
   'oip/infer.c',

@@ -57,6 +57,7 @@ enum {
     SL_ROUTE_BODY = 1 << 1,   /* reads a JSON object */
     SL_ROUTE_BINARY = 1 << 2, /* which bytes may follow */
     SL_ROUTE_PUBLIC = 1 << 3, /* tells no secret: it needs no token, and answers while loading */
+    SL_ROUTE_FILE = 1 << 4,   /* with SL_ROUTE_BODY: all of it is bytes, and there is no JSON */
 };
 
 /* A route without `choose` is written on the loop at once. Each step fails through call->failure.

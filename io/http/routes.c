@@ -7,6 +7,8 @@
 #define ROUTES(X)                                                                                  \
     X("/v1/embeddings", openai_embeddings)                                                         \
     X("/v2/models/*/infer", oip_infer)                                                             \
+    X("/infer", file)                                                                              \
+    X("/infer/*", file)                                                                            \
     X("/embed", embed)                                                                             \
     X("/rerank", rerank)                                                                           \
     X("/v1/rerank", rerank)                                                                        \
