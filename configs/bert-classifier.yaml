@@ -16,17 +16,14 @@ nodes:
     path: bert.yaml
     inputs: [input_ids, attention_mask, token_type_ids]
     parameters: {model: "${model}"}
-  first: {op: slice, input: bert, axes: [1], starts: [0], ends: [1], drop_axes: [1]}
-  pooler:
+  head:
     op: pipeline
-    path: bert-dense.yaml
-    input: first
-    parameters: {weights: "${model}/model.safetensors", name: pooler.dense}
-  pooled: {op: tanh, input: pooler}
-  classifier:
-    op: pipeline
-    path: bert-dense.yaml
-    input: pooled
-    parameters: {weights: "${model}/model.safetensors", name: classifier}
+    path: bert-head.yaml
+    input: bert
+    parameters:
+      weights: ${model}/model.safetensors
+      pooler: pooler.dense
+      activation: tanh
+      classifier: classifier
 outputs:
-  logits: classifier
+  logits: head

@@ -1,4 +1,4 @@
-# One of bert.yaml's layers: self-attention, then a feed-forward block.
+# One of bert-stack.yaml's layers: self-attention, then a feed-forward block.
 version: 1
 parameters:
   weights: {path: true}
@@ -7,7 +7,19 @@ parameters:
   width:
   epsilon:
   activation:  # a node without its input
-  layer: encoder.layer.${index}
+  # The checkpoint's names for its parts.
+  base: bert
+  stack: encoder
+  layer: ${stack}.layer.${index}
+  query: attention.self.query
+  key: attention.self.key
+  value: attention.self.value
+  projection: attention.output.dense
+  attention_norm: attention.output.LayerNorm
+  widening: intermediate.dense
+  narrowing: output.dense
+  output_norm: output.LayerNorm
+  checkpoint: {default: {weights: "${weights}", base: "${base}"}}
 inputs:
   hidden: {dtype: float32, shape: [rows, tokens, "${width}"]}
   bias: {dtype: float32, shape: [rows, 1, 1, tokens]}
@@ -18,15 +30,15 @@ nodes:
   query:
     <<: &dense {op: pipeline, path: bert-dense.yaml}
     input: hidden
-    parameters: {weights: "${weights}", name: "${layer}.attention.self.query"}
+    parameters: {<<: "${checkpoint}", name: "${layer}.${query}"}
   key:
     <<: *dense
     input: hidden
-    parameters: {weights: "${weights}", name: "${layer}.attention.self.key"}
+    parameters: {<<: "${checkpoint}", name: "${layer}.${key}"}
   value:
     <<: *dense
     input: hidden
-    parameters: {weights: "${weights}", name: "${layer}.attention.self.value"}
+    parameters: {<<: "${checkpoint}", name: "${layer}.${value}"}
 
   # Cutting one token at load finds the depth, and refuses heads that do not divide the width.
   token: {op: constant_of_shape, shape: ["${width}"]}
@@ -56,29 +68,26 @@ nodes:
   projected:
     <<: *dense
     input: attention
-    parameters: {weights: "${weights}", name: "${layer}.attention.output.dense"}
+    parameters: {<<: "${checkpoint}", name: "${layer}.${projection}"}
   attention_sum: {op: add, inputs: [projected, hidden]}
   attended:
     <<: &norm {op: pipeline, path: bert-norm.yaml}
     input: attention_sum
-    parameters:
-      weights: ${weights}
-      name: ${layer}.attention.output.LayerNorm
-      epsilon: ${epsilon}
+    parameters: {<<: "${checkpoint}", name: "${layer}.${attention_norm}", epsilon: "${epsilon}"}
 
   wide:
     <<: *dense
     input: attended
-    parameters: {weights: "${weights}", name: "${layer}.intermediate.dense"}
+    parameters: {<<: "${checkpoint}", name: "${layer}.${widening}"}
   activated: {<<: "${activation}", input: wide}
   narrow:
     <<: *dense
     input: activated
-    parameters: {weights: "${weights}", name: "${layer}.output.dense"}
+    parameters: {<<: "${checkpoint}", name: "${layer}.${narrowing}"}
   output_sum: {op: add, inputs: [narrow, attended]}
   output:
     <<: *norm
     input: output_sum
-    parameters: {weights: "${weights}", name: "${layer}.output.LayerNorm", epsilon: "${epsilon}"}
+    parameters: {<<: "${checkpoint}", name: "${layer}.${output_norm}", epsilon: "${epsilon}"}
 outputs:
   hidden: output

@@ -2,10 +2,12 @@
 
 import json
 import shutil
-from collections.abc import Callable, Mapping
+import zlib
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import numpy_helper
@@ -27,6 +29,16 @@ def save_safetensors(path: Path | str, tensors: Mapping[str, NDArray[Any]]) -> N
         header[name] = {"dtype": kind.upper(), "shape": list(array.shape), "data_offsets": span}
         data += array.tobytes()
     Path(path).write_bytes(safetensors_bytes(header, bytes(data)))
+
+
+def seeded(shapes: Mapping[str, Sequence[int]]) -> Tensors:
+    """Weights that follow from their names, by the one generator that NumPy never changes."""
+    return {
+        name: np.random.RandomState(zlib.crc32(name.encode()))
+        .normal(name.lower().endswith("norm.weight"), 0.3, shape)
+        .astype(np.float32)
+        for name, shape in shapes.items()
+    }
 
 
 def weights_of(export: Path) -> Tensors:

@@ -5,9 +5,14 @@
 #include "formats/json.h"
 #include "io/builtin/files.h"
 
+#define FILES(name) SL_BUILTIN_PREFIX name ".yaml", SL_BUILTIN_PREFIX name "-classifier.yaml"
+
 static const sl_family families[] = {
-    {"bert", SL_BUILTIN_PREFIX "bert.yaml", SL_BUILTIN_PREFIX "bert-classifier.yaml",
-     "classifier.weight"},
+    {"bert", FILES("bert"), "classifier.weight"},
+    {"camembert", FILES("roberta"), "classifier.out_proj.weight"},
+    {"distilbert", FILES("distilbert"), "classifier.weight"},
+    {"roberta", FILES("roberta"), "classifier.out_proj.weight"},
+    {"xlm-roberta", FILES("roberta"), "classifier.out_proj.weight"},
 };
 
 const sl_family *sl_family_of(const json_t *config) {

@@ -1,7 +1,10 @@
 embed = [find_program('python3'), files('embed.py')]
 
 builtin_configs = []
-foreach name : ['bert', 'bert-classifier', 'bert-dense', 'bert-layer', 'bert-norm', 'bert-silu']
+foreach name : [
+  'bert', 'bert-classifier', 'bert-dense', 'bert-head', 'bert-layer', 'bert-norm', 'bert-silu',
+  'bert-stack', 'distilbert', 'distilbert-classifier', 'roberta', 'roberta-classifier',
+]
   builtin_configs += meson.project_source_root() / 'configs' / name + '.yaml'
 endforeach
 

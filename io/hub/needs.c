@@ -60,10 +60,24 @@ static sl_code advise_export(const gathering *g, const char *lack) {
         lack, sl_export_task(g->config), g->repository);
 }
 
+/* The files that older repositories have in the place of tokenizer.json. */
+static sl_code gather_vocabulary(const gathering *g) {
+    bool present;
+    SL_TRY(optional(g, "vocab.txt", &present));
+    if (!present) {
+        SL_TRY(optional(g, "vocab.json", &present));
+        if (present) SL_TRY(optional(g, "merges.txt", &present));
+    }
+    if (!present)
+        return advise_export(g, "tokenizer.json, vocab.txt, or vocab.json with merges.txt");
+    SL_TRY(optional(g, "special_tokens_map.json", &present));
+    return optional(g, "added_tokens.json", &present);
+}
+
 static sl_code gather_settings(const gathering *g) {
     bool present;
     SL_TRY(optional(g, "tokenizer.json", &present));
-    if (!present) return advise_export(g, "tokenizer.json");
+    if (!present) SL_TRY(gather_vocabulary(g));
     SL_TRY(optional(g, "tokenizer_config.json", &present));
     SL_TRY(optional(g, "sentence_bert_config.json", &present));
     SL_TRY(optional(g, "config_sentence_transformers.json", NULL));

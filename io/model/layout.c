@@ -33,10 +33,11 @@ sl_code sl_folder_read_json(const sl_folder *folder, const char *name, bool requ
 }
 
 static sl_code find_tokenizer(const sl_folder *folder, const char **out_path) {
-    SL_TRY(find_file(folder, (const char *const[]){"tokenizer.json", NULL}, out_path));
+    static const char *const names[] = {"tokenizer.json", "vocab.txt", "vocab.json", NULL};
+    SL_TRY(find_file(folder, names, out_path));
     if (*out_path) return SL_OK;
     return sl_folder_problem(
-        folder, "tokenizer.json is missing; %s writes one",
+        folder, "tokenizer.json is missing, and so are vocab.txt and vocab.json; %s writes one",
         "transformers' AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)");
 }
 

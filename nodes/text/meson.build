@@ -11,5 +11,6 @@ sources += files(
   'tokenize.c',
   'tokenizer.c',
   'trie.c',
+  'vocab_files.c',
   'wordpiece.c',
 )

@@ -4,6 +4,7 @@
 
 #include "engine/alloc.h"
 #include "nodes/text/steps.h"
+#include "nodes/text/vocab_files.h"
 
 static const struct {
     const char *type;
@@ -70,7 +71,7 @@ static sl_code read_tokenizer(sl_tokenizer *tokenizer, const json_t *json, bool 
 sl_code sl_tokenizer_load(const char *path, bool lowercase, sl_tokenizer **out_tokenizer,
                           sl_status *st) {
     json_t *json;
-    SL_TRY(sl_json_read(path, &json, st));
+    SL_TRY((sl_is_vocab_file(path) ? sl_vocab_files_read : sl_json_read)(path, &json, st));
     sl_tokenizer *tokenizer = sl_calloc(1, sizeof *tokenizer);
     sl_code code = tokenizer ? read_tokenizer(tokenizer, json, lowercase, st) : sl_no_memory(st);
     json_decref(json);
