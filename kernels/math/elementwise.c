@@ -21,6 +21,14 @@ static inline __attribute__((always_inline)) double apply_unary(sl_unary functio
     case SL_UNARY_RELU: return x < 0 ? 0 : x;
     case SL_UNARY_FLOOR: return floor(x);
     case SL_UNARY_CEIL: return ceil(x);
+    case SL_UNARY_SIGN: return x > 0 ? 1 : x < 0 ? -1 : fabs(x);
+    case SL_UNARY_ROUND: return nearbyint(x);
+    case SL_UNARY_SIN: return sin(x);
+    case SL_UNARY_COS: return cos(x);
+    case SL_UNARY_EXPM1: return expm1(x);
+    case SL_UNARY_LOG1P: return log1p(x);
+    case SL_UNARY_SOFTPLUS: return fmax(x, 0) + log1p(exp(-fabs(x)));
+    case SL_UNARY_HARD_SWISH: return x <= -3 ? 0 : x >= 3 ? x : x * (x + 3) / 6;
     case SL_UNARY_GELU: return gated(x, erfc(-x * M_SQRT1_2) / 2);
     default: return gated(x, sigmoid(2 * sqrt(M_2_PI) * (x + 0.044715 * x * x * x)));
     }
@@ -35,6 +43,8 @@ static inline __attribute__((always_inline)) double apply_binary(sl_binary funct
     case SL_BINARY_DIV: return a / b;
     case SL_BINARY_MIN: return a < b || isnan(a) ? a : b;
     case SL_BINARY_MAX: return a > b || isnan(a) ? a : b;
+    case SL_BINARY_PRELU: return a < 0 ? a * b : a;
+    case SL_BINARY_ELU: return a < 0 ? expm1(a) * b : a;
     default: return pow(a, b);
     }
 }
@@ -50,12 +60,16 @@ double sl_unary_ns(sl_unary function) {
     case SL_UNARY_ABS:
     case SL_UNARY_RELU:
     case SL_UNARY_FLOOR:
-    case SL_UNARY_CEIL: return 0.03;
+    case SL_UNARY_CEIL:
+    case SL_UNARY_SIGN:
+    case SL_UNARY_ROUND:
+    case SL_UNARY_HARD_SWISH: return 0.03;
     default: return 0.2;
     }
 }
 
 double sl_binary_ns(sl_binary function) {
+    if (function == SL_BINARY_ELU) return sl_unary_ns(SL_UNARY_EXPM1);
     return function == SL_BINARY_POW ? 10 : function == SL_BINARY_DIV ? 0.08 : 0.03;
 }
 

@@ -20,6 +20,14 @@ typedef enum {
     SL_UNARY_CEIL,
     SL_UNARY_GELU,
     SL_UNARY_GELU_TANH,
+    SL_UNARY_SIGN,
+    SL_UNARY_ROUND, /* halves go to the even neighbour */
+    SL_UNARY_SIN,
+    SL_UNARY_COS,
+    SL_UNARY_EXPM1,
+    SL_UNARY_LOG1P,
+    SL_UNARY_SOFTPLUS,
+    SL_UNARY_HARD_SWISH,
     SL_UNARY_END,
 } sl_unary;
 
@@ -31,6 +39,8 @@ typedef enum {
     SL_BINARY_MIN, /* NaN if either is, as for max */
     SL_BINARY_MAX,
     SL_BINARY_POW,
+    SL_BINARY_PRELU, /* a, but a * b where a is negative */
+    SL_BINARY_ELU,   /* a, but (exp(a) - 1) * b where a is negative */
     SL_BINARY_END,
 } sl_binary;
 

@@ -6,8 +6,9 @@
 /* clang-format off */
 #define SL_EACH_UNARY(X)                                                                           \
     X(NEG) X(ABS) X(SQRT) X(RECIPROCAL) X(EXP) X(LOG) X(ERF) X(TANH) X(SIGMOID) X(RELU) X(FLOOR)   \
-    X(CEIL) X(GELU) X(GELU_TANH)
-#define SL_EACH_BINARY(X) X(ADD) X(SUB) X(MUL) X(DIV) X(MIN) X(MAX) X(POW)
+    X(CEIL) X(GELU) X(GELU_TANH) X(SIGN) X(ROUND) X(SIN) X(COS) X(EXPM1) X(LOG1P) X(SOFTPLUS)    \
+    X(HARD_SWISH)
+#define SL_EACH_BINARY(X) X(ADD) X(SUB) X(MUL) X(DIV) X(MIN) X(MAX) X(POW) X(PRELU) X(ELU)
 /* clang-format on */
 
 /* Each gives the file's own `unary` or `binary` a constant function, so that its switch folds. */

@@ -15,6 +15,14 @@ SL_INLINE vf apply_unary(sl_unary function, vf x) {
     case SL_UNARY_RELU: return vf_max(vf_set(0), x);
     case SL_UNARY_FLOOR: return vf_floor(x);
     case SL_UNARY_CEIL: return -vf_floor(-x);
+    case SL_UNARY_SIGN: return vf_select((x < 0) | (x > 0), vf_with_sign(vf_set(1), x), vf_abs(x));
+    case SL_UNARY_ROUND: return vf_round(x);
+    case SL_UNARY_SIN: return vf_sin_or_cos(x, false);
+    case SL_UNARY_COS: return vf_sin_or_cos(x, true);
+    case SL_UNARY_EXPM1: return vf_expm1(x);
+    case SL_UNARY_LOG1P: return vf_log1p(x);
+    case SL_UNARY_SOFTPLUS: return vf_max(vf_set(0), x) + vf_log1p(vf_exp(-vf_abs(x)));
+    case SL_UNARY_HARD_SWISH: return vf_hard_swish(x);
     case SL_UNARY_GELU: return vf_gelu(x);
     default: return vf_gelu_tanh(x);
     }
@@ -26,6 +34,8 @@ SL_INLINE vf apply_binary(sl_binary function, vf a, vf b) {
     case SL_BINARY_SUB: return a - b;
     case SL_BINARY_MUL: return a * b;
     case SL_BINARY_DIV: return a / b;
+    case SL_BINARY_PRELU: return vf_select(a < 0, a * b, a);
+    case SL_BINARY_ELU: return vf_select(a < 0, vf_expm1(a) * b, a);
     case SL_BINARY_MIN: return vf_select(a != a, a, vf_min(a, b));
     default: return vf_select(a != a, a, vf_max(a, b));
     }

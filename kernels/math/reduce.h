@@ -12,6 +12,7 @@ typedef enum {
     SL_FOLD_PRODUCT,
     SL_FOLD_MIN, /* NaN if any is, as for max */
     SL_FOLD_MAX,
+    SL_FOLD_MAGNITUDES, /* the sum of absolute values */
     SL_FOLD_END,
 } sl_fold;
 
@@ -39,6 +40,7 @@ static inline double sl_fold_step(sl_fold fold, double total, double x) {
     switch (fold) {
     case SL_FOLD_SUM: return total + x;
     case SL_FOLD_SQUARES: return total + x * x;
+    case SL_FOLD_MAGNITUDES: return total + fabs(x);
     case SL_FOLD_PRODUCT: return total * x;
     case SL_FOLD_MIN: return x < total || isnan(x) ? x : total;
     default: return x > total || isnan(x) ? x : total;

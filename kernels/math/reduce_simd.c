@@ -19,6 +19,7 @@ SL_INLINE vd step(sl_fold fold, vd total, vd x) {
     switch (fold) {
     case SL_FOLD_SUM: return total + x;
     case SL_FOLD_SQUARES: return total + x * x;
+    case SL_FOLD_MAGNITUDES: return total + (vd)((vl)x & INT64_MAX);
     case SL_FOLD_PRODUCT: return total * x;
     case SL_FOLD_MIN: return pick((vl)(x < total) | (vl)(x != x), x, total);
     default: return pick((vl)(x > total) | (vl)(x != x), x, total);
@@ -63,6 +64,7 @@ SL_INLINE void fold_into(sl_fold fold, double *totals, const float *x, int64_t n
     switch (fold) {                                                                                \
         FOLD_CASE(SL_FOLD_SUM, __VA_ARGS__)                                                        \
         FOLD_CASE(SL_FOLD_SQUARES, __VA_ARGS__)                                                    \
+        FOLD_CASE(SL_FOLD_MAGNITUDES, __VA_ARGS__)                                                 \
         FOLD_CASE(SL_FOLD_PRODUCT, __VA_ARGS__)                                                    \
         FOLD_CASE(SL_FOLD_MIN, __VA_ARGS__)                                                        \
         FOLD_CASE(SL_FOLD_MAX, __VA_ARGS__)                                                        \

@@ -57,6 +57,55 @@ SL_INLINE vf vf_log(vf x) {
     return vf_select(x < 0, vf_set(__builtin_nanf("")), result);
 }
 
+/* e^x - 1, within 2e-6 of its size. */
+SL_INLINE vf vf_expm1(vf x) {
+    vf near =
+        x * VF_POLYNOMIAL(x, 1, 1.0f / 2, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720, 1.0f / 5040);
+    return vf_select(vf_abs(x) < 0.4f, near, vf_exp(x) - 1);
+}
+
+/* log(1 + x), within 5e-7 of its size. The quotient makes up for the rounding of 1 + x. */
+SL_INLINE vf vf_log1p(vf x) {
+    vf rounded = 1 + x;
+    vi unchanged = (rounded == 1) | (x == __builtin_inff());
+    return vf_select(unchanged, x, vf_log(rounded) * (x / (rounded - 1)));
+}
+
+/* To the nearest whole number, halves to the even one. From 2^23 on, every float is whole. */
+SL_INLINE vf vf_round(vf x) {
+    vf a = vf_abs(x);
+    return vf_with_sign(vf_select(a < 0x1p23f, (a + 0x1p23f) - 0x1p23f, a), x);
+}
+
+/* Within 2e-7 of its size. It takes off quarter turns, with pi / 2 in three parts. Where there are
+ * too many of those to count in float32, that lane goes to the C library. */
+SL_INLINE vf vf_sin_or_cos(vf x, bool cosine) {
+    const vi far = ~(vf_abs(x) < 1e5f);
+    const vf a = vf_select(far, vf_set(0), vf_abs(x)), turns = vf_round(a * 0.636619772f);
+    vf r = vf_fma(turns, vf_set(-0x1.921fb6p0f), a);
+    r = vf_fma(turns, vf_set(0x1.777a5cp-25f), r);
+    r = vf_fma(turns, vf_set(0x1.ee59dap-50f), r);
+    const vf square = r * r;
+    vf odd = VF_POLYNOMIAL(square, -1.0f / 6, 1.0f / 120, -1.0f / 5040, 1.0f / 362880);
+    vf even =
+        VF_POLYNOMIAL(square, 1, -0.5f, 1.0f / 24, -1.0f / 720, 1.0f / 40320, -1.0f / 3628800);
+    const vi quarter = __builtin_convertvector(turns, vi) + (int32_t)cosine;
+    const vi negated = ((quarter & 2) != 0) ^ (cosine ? (vi){0} : (vi)x);
+    vf y = vf_select((quarter & 1) != 0, even, vf_fma(odd, square * r, r));
+    y = (vf)((vi)y ^ (negated & INT32_MIN));
+    for (unsigned lanes = vi_bits(far); lanes; lanes &= lanes - 1) {
+        const int i = __builtin_ctz(lanes);
+        y[i] = cosine ? __builtin_cosf(x[i]) : __builtin_sinf(x[i]);
+    }
+    return y;
+}
+
+/* x min(max(x + 3, 0), 6) / 6, within 2e-7 of its size. */
+SL_INLINE vf vf_hard_swish(vf x) {
+    x = vf_max(vf_set(-3), x);
+    return x * vf_min(vf_set(1), (x + 3) * (1.0f / 6));
+}
+
 /* Within 6e-7 of its size. */
 SL_INLINE vf vf_erf(vf x) {
     vf a = vf_min(vf_set(5), vf_abs(x));
@@ -79,12 +128,13 @@ SL_INLINE vf vf_sigmoid(vf x) {
     return vf_select(x < 0, e, vf_set(1)) / (1 + e);
 }
 
-/* x P(x), with P the normal distribution, within 1e-6 plus rounding. That equals
- * max(x, 0) - |x| P(-|x|), and log2 P(-|x|) is nearly a polynomial, so it takes no division. */
+/* x P(x), with P the normal distribution, within 1e-6 plus rounding, and within 2e-8 plus 2e-4 of
+ * its size. That equals max(x, 0) - |x| P(-|x|), and log2 P(-|x|) is nearly a polynomial, so it
+ * takes no division. */
 SL_INLINE vf vf_gelu(vf x) {
     vf a = vf_min(vf_abs(x), vf_set(16)); /* the tail is 0 from here on, and inf * 0 is not */
-    vf log2_tail = VF_POLYNOMIAL(a, -1, -1.1510005f, -0.459595829f, -0.0521466322f, 0.00719871838f,
-                                 -0.000488102145f); /* on 0..6, falling ever after */
+    vf log2_tail = VF_POLYNOMIAL(a, -1, -1.15107322f, -0.459213734f, -0.0528267659f, 0.00773027958f,
+                                 -0.000674893381f, 0.000024f); /* on 0..6, falling up to 16 */
     /* The tail is small, so 3e-6 of it is enough: one term fewer than vf_exp2. */
     vf power = VF_POLYNOMIAL(vf_fraction(log2_tail), 1, 0.693044841f, 0.241280332f, 0.052242212f,
                              0.0134268478f);

@@ -45,6 +45,7 @@ static bool binary_i64(const sl_block *block) {
     case SL_BINARY_MIN: SL_MAP_TWO(block, int64_t, int64_t, SL_MIN(a, b)); break;
     case SL_BINARY_MAX: SL_MAP_TWO(block, int64_t, int64_t, SL_MAX(a, b)); break;
     case SL_BINARY_POW: SL_MAP_TWO(block, uint64_t, int64_t, power(a, b, &defined)); break;
+    case SL_BINARY_PRELU: SL_MAP_TWO(block, uint64_t, uint64_t, (int64_t)a < 0 ? a * b : a); break;
     default:
         if (has_zero_divisor(block)) return false;
         SL_MAP_TWO(block, uint64_t, int64_t, quotient(a, b));
@@ -69,6 +70,8 @@ static bool binary_symbolic(const sl_block *block) {
     SL_ELEMENTWISE_OP(name, onnx, inputs, sl_same_output, NULL, summary, KERNELS(function))
 
 static const sl_port pow_inputs[] = {{"a", SL_NUMBERS, SL_PORT_T}, {"b", SL_NUMBERS, 0}, {0}};
+static const sl_port prelu_inputs[] = {
+    {"x", SL_NUMBERS, SL_PORT_T}, {"slope", SL_NUMBERS, SL_PORT_T}, {0}};
 static const sl_port many_numbers[] = {{"x", SL_NUMBERS, SL_PORT_T | SL_PORT_MANY}, {0}};
 static const sl_port many_floats[] = {{"x", SL_FLOATS, SL_PORT_T | SL_PORT_MANY}, {0}};
 
@@ -78,6 +81,8 @@ ARITHMETIC(mul, "Mul", sl_number_pair, SL_BINARY_MUL, "a * b, with broadcasting.
 ARITHMETIC(div, "Div", sl_number_pair, SL_BINARY_DIV,
            "a / b, with broadcasting; integers round towards zero.");
 ARITHMETIC(pow, "Pow", pow_inputs, SL_BINARY_POW, "a to the power b, in the type of a.");
+ARITHMETIC(prelu, "PRelu", prelu_inputs, SL_BINARY_PRELU,
+           "x, but x * slope where x is negative, with broadcasting.");
 ARITHMETIC(min, "Min", many_numbers, SL_BINARY_MIN, "The smallest operand, element by element.");
 ARITHMETIC(max, "Max", many_numbers, SL_BINARY_MAX, "The largest operand, element by element.");
 ARITHMETIC(sum, "Sum", many_numbers, SL_BINARY_ADD, "The operands' sum, element by element.");

@@ -1,13 +1,15 @@
 #include "engine/parallel.h"
 #include "kernels/math/convert.h"
+#include "nodes/math/numerals.h"
 #include "nodes/math/ops.h"
 
-enum { CASTABLE = SL_NUMBERS | SL_TYPE(SL_BOOL) };
+enum { CASTABLE = SL_NUMBERS | SL_TYPE(SL_BOOL), SOURCES = CASTABLE | SL_TYPE(SL_STRING) };
 
 static sl_code cast_retype(sl_call *call) {
     sl_dtype to = (sl_dtype)call->attr[SL_CAST_TO].integer;
     if (!sl_dtype_in(to, CASTABLE))
-        return sl_fail(call->st, SL_UNSUPPORTED, "cannot cast to %s, only to numbers and bool",
+        return sl_fail(call->st, SL_UNSUPPORTED,
+                       "cannot cast to %s, only to numbers and bool; to_string writes numbers",
                        sl_dtype_name(to));
     call->out[0]->dtype = to;
     return SL_OK;
@@ -42,6 +44,8 @@ static void cast_some(void *context, int64_t first, int64_t end, int thread) {
 }
 
 static sl_code cast_run(sl_call *call) {
+    if (call->in[0]->dtype == SL_STRING)
+        return sl_read_numerals(call->out[0], call->in[0], call->st);
     sl_parallel(call->threads, sl_tensor_count(call->out[0]), 0.3, cast_some, call);
     return SL_OK;
 }
@@ -57,9 +61,10 @@ static const sl_attribute attributes[] = {
 
 const sl_op sl_op_cast = {
     .name = "cast",
-    .summary = "x in another type; floats become integers towards zero, saturating.",
+    .summary = "x in another type; floats become integers towards zero, saturating, and "
+               "strings are read as numbers.",
     .onnx = "Cast",
-    .inputs = (const sl_port[]){{"x", CASTABLE, 0}, {0}},
+    .inputs = (const sl_port[]){{"x", SOURCES, 0}, {0}},
     .outputs = (const sl_port[]){{"y", 0, 0}, {0}},
     .attributes = attributes,
     .retype = cast_retype,
@@ -71,7 +76,7 @@ const sl_op sl_op_cast_like = {
     .summary = "x in the type of another value.",
     .onnx = "CastLike",
     .inputs =
-        (const sl_port[]){{"x", CASTABLE, 0}, {"like", CASTABLE, SL_PORT_T | SL_PORT_STRIDED}, {0}},
+        (const sl_port[]){{"x", SOURCES, 0}, {"like", CASTABLE, SL_PORT_T | SL_PORT_STRIDED}, {0}},
     .outputs = (const sl_port[]){{"y", 0, SL_PORT_T}, {0}},
     CAST_HOOKS,
 };

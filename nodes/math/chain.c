@@ -23,6 +23,17 @@ typedef struct {
     float *slots;
 } worker;
 
+bool sl_chain_keeps_to(const sl_attr attr[], sl_step_kind kind, sl_unary unary, sl_binary binary) {
+    int length;
+    const sl_instruction *program = sl_chain_program(attr, &length);
+    for (int i = 0; i < length; i++) {
+        const sl_step *step = &program[i].step;
+        const int last = step->kind == SL_STEP_UNARY ? (int)unary : (int)binary;
+        if (step->kind > (int)kind || step->function > last) return false;
+    }
+    return true;
+}
+
 static void view_operands(const sl_call *call, sl_tensor views[]) {
     const sl_permutation *perms = sl_chain_perms(call->attr);
     for (int k = 0; k < call->in_count; k++) {

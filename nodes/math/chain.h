@@ -29,6 +29,9 @@ static inline const sl_instruction *sl_chain_program(const sl_attr attr[], int *
     return (const sl_instruction *)attr[SL_CHAIN_PROGRAM].integers;
 }
 
+/* Whether no step has a later kind or function than these: all that some back end knows. */
+bool sl_chain_keeps_to(const sl_attr attr[], sl_step_kind kind, sl_unary unary, sl_binary binary);
+
 static inline const sl_permutation *sl_chain_perms(const sl_attr attr[]) {
     return (const sl_permutation *)attr[SL_CHAIN_PERMS].integers;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nodes/math/broadcast.h"
+#include "nodes/math/step.h"
 
 /* An operator's block kernels, by the type of its first operand. */
 typedef struct {
@@ -11,8 +12,10 @@ typedef struct {
     sl_block_kernel *i64;       /* serves all integers and bool; narrowing wraps */
     sl_block_kernel *as_stored; /* for the types left over: it gets its operands unconverted */
     sl_block_kernel *symbolic;  /* optional: on dimensions; false unless the result is sure */
-    bool takes_scalar;          /* whether the f32 kernel reads sl_block.scalar */
-    bool costly;                /* dearer than a few instructions per vector */
+    /* Optional, for an operator of one operand: its float32 step, where attributes decide that. */
+    sl_step (*step)(int function, const sl_attr attr[]);
+    bool takes_scalar; /* whether the f32 kernel reads sl_block.scalar */
+    bool costly;       /* dearer than a few instructions per vector */
 } sl_elementwise;
 
 /* The node's description, if all its values are float32 and one call of the f32 kernel computes a

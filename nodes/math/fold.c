@@ -65,6 +65,9 @@ static int64_t integer_step(sl_fold fold, int64_t total, int64_t x) {
     case SL_FOLD_MIN: return SL_MIN(total, x);
     case SL_FOLD_MAX: return SL_MAX(total, x);
     case SL_FOLD_PRODUCT: return (int64_t)((uint64_t)total * (uint64_t)x);
+    case SL_FOLD_SQUARES: return (int64_t)((uint64_t)total + (uint64_t)x * (uint64_t)x);
+    case SL_FOLD_MAGNITUDES:
+        return (int64_t)((uint64_t)total + (x < 0 ? -(uint64_t)x : (uint64_t)x));
     default: return (int64_t)((uint64_t)total + (uint64_t)x);
     }
 }

@@ -50,6 +50,24 @@ extern const sl_op sl_op_reduce_max;
 extern const sl_op sl_op_reduce_min;
 extern const sl_op sl_op_reduce_prod;
 extern const sl_op sl_op_reduce_l2;
+extern const sl_op sl_op_sign;
+extern const sl_op sl_op_round;
+extern const sl_op sl_op_sin;
+extern const sl_op sl_op_cos;
+extern const sl_op sl_op_expm1;
+extern const sl_op sl_op_log1p;
+extern const sl_op sl_op_softplus;
+extern const sl_op sl_op_hard_swish;
+extern const sl_op sl_op_hard_sigmoid;
+extern const sl_op sl_op_leaky_relu;
+extern const sl_op sl_op_elu;
+extern const sl_op sl_op_prelu;
+extern const sl_op sl_op_dropout;
+extern const sl_op sl_op_to_string;
+extern const sl_op sl_op_reduce_l1;
+extern const sl_op sl_op_reduce_sum_square;
+extern const sl_op sl_op_arg_max;
+extern const sl_op sl_op_arg_min;
 extern const sl_op sl_op_elementwise; /* see chain.h */
 
 /* Indices into the attributes of these operators' nodes. */

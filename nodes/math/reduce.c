@@ -99,4 +99,6 @@ REDUCTION(reduce_mean, "ReduceMean", SL_NUMBERS, "The mean", SL_FOLD_SUM, .mean 
 REDUCTION(reduce_prod, "ReduceProd", SL_NUMBERS, "The product", SL_FOLD_PRODUCT);
 REDUCTION(reduce_min, "ReduceMin", ORDERED, "The smallest element", SL_FOLD_MIN);
 REDUCTION(reduce_max, "ReduceMax", ORDERED, "The largest element", SL_FOLD_MAX);
+REDUCTION(reduce_l1, "ReduceL1", SL_NUMBERS, "The sum of absolute values", SL_FOLD_MAGNITUDES);
+REDUCTION(reduce_sum_square, "ReduceSumSquare", SL_NUMBERS, "The sum of squares", SL_FOLD_SQUARES);
 REDUCTION(reduce_l2, "ReduceL2", SL_NUMBERS, "The Euclidean norm", SL_FOLD_SQUARES, .root = true);

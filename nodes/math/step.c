@@ -39,7 +39,9 @@ sl_value *sl_step_of(const sl_node *node, sl_step *out_step) {
     *out_step = (sl_step){.kind = SL_STEP_UNARY, .function = what->function};
     if (what->takes_scalar) return binary_step(node, out_step);
     if (node->op == &sl_op_clip) return clip_step(node, out_step);
-    if (node->op == &sl_op_gelu) {
+    if (what->step) {
+        *out_step = what->step(what->function, node->attr);
+    } else if (node->op == &sl_op_gelu) {
         bool by_tanh = node->attr[SL_GELU_APPROXIMATE].integer;
         out_step->function = by_tanh ? SL_UNARY_GELU_TANH : SL_UNARY_GELU;
     } else if (node->op == &sl_op_scale) {
@@ -49,6 +51,12 @@ sl_value *sl_step_of(const sl_node *node, sl_step *out_step) {
         return NULL;
     }
     return node->in[0];
+}
+
+static void hold_between(const sl_elementwise_kernels *kernels, float *y, const float *x, int64_t n,
+                         const float bounds[]) {
+    kernels->binary[SL_BINARY_MAX](y, x, &bounds[0], n, SL_SCALAR_B);
+    kernels->binary[SL_BINARY_MIN](y, y, &bounds[1], n, SL_SCALAR_B);
 }
 
 void sl_step_apply(const sl_step *step, const sl_elementwise_kernels *kernels, float *y,
@@ -63,9 +71,10 @@ void sl_step_apply(const sl_step *step, const sl_elementwise_kernels *kernels, f
     case SL_STEP_AFFINE:
         kernels->affine(y, x, n, (sl_affine){numbers[0], numbers[1], numbers[2]});
         break;
-    case SL_STEP_CLIP:
-        kernels->binary[SL_BINARY_MAX](y, x, &numbers[0], n, SL_SCALAR_B);
-        kernels->binary[SL_BINARY_MIN](y, y, &numbers[1], n, SL_SCALAR_B);
+    case SL_STEP_CLIP: hold_between(kernels, y, x, n, numbers); break;
+    case SL_STEP_RAMP:
+        kernels->affine(y, x, n, (sl_affine){numbers[0], numbers[1], numbers[2]});
+        hold_between(kernels, y, y, n, (const float[]){0, 1});
         break;
     default:
         if (y != x) memcpy(y, x, (size_t)n * sizeof *y);

@@ -11,6 +11,7 @@ typedef enum {
     SL_STEP_BINARY, /* numbers[0] is the operand that `scalar` names */
     SL_STEP_AFFINE, /* numbers are the terms of an sl_affine */
     SL_STEP_CLIP,   /* numbers are the lower and the upper bound */
+    SL_STEP_RAMP,   /* as SL_STEP_AFFINE, and then held between 0 and 1 */
 } sl_step_kind;
 
 enum { SL_STEP_INTEGERS = 3 };

@@ -19,6 +19,7 @@ static bool unary_i64(const sl_block *block) {
     switch (block->function) {
     case SL_UNARY_NEG: SL_MAP_ONE(block, uint64_t, uint64_t, -a); break;
     case SL_UNARY_RELU: SL_MAP_ONE(block, int64_t, int64_t, SL_MAX(a, 0)); break;
+    case SL_UNARY_SIGN: SL_MAP_ONE(block, int64_t, int64_t, (a > 0) - (a < 0)); break;
     default: SL_MAP_ONE(block, uint64_t, int64_t, a < 0 ? -(uint64_t)a : (uint64_t)a); break;
     }
     return true;
@@ -56,6 +57,17 @@ ON_FLOATS(tanh, "Tanh", SL_UNARY_TANH, "The hyperbolic tangent.");
 ON_FLOATS(sigmoid, "Sigmoid", SL_UNARY_SIGMOID, "1 / (1 + exp(-x)).");
 ON_FLOATS(floor, "Floor", SL_UNARY_FLOOR, "x rounded down.");
 ON_FLOATS(ceil, "Ceil", SL_UNARY_CEIL, "x rounded up.");
+ON_FLOATS(round, "Round", SL_UNARY_ROUND, "The nearest whole number; halves go to the even one.");
+ON_FLOATS(sin, "Sin", SL_UNARY_SIN, "The sine.");
+ON_FLOATS(cos, "Cos", SL_UNARY_COS, "The cosine.");
+ON_FLOATS(expm1, "Expm1", SL_UNARY_EXPM1, "exp(x) - 1, accurate for small x too.");
+ON_FLOATS(log1p, "Log1p", SL_UNARY_LOG1P, "log(1 + x), accurate for small x too.");
+ON_FLOATS(softplus, "Softplus", SL_UNARY_SOFTPLUS, "log(1 + exp(x)).");
+ON_FLOATS(hard_swish, "HardSwish", SL_UNARY_HARD_SWISH,
+          "x times (x + 3) / 6 held between 0 and 1.");
+
+SL_ELEMENTWISE_OP(sign, "Sign", number_input, sl_same_output, NULL, "-1, 0 or 1, as the sign of x.",
+                  SL_UNARY_SIGN, sl_unary_f32, sl_unary_f64, unary_i64);
 
 /* The maximum with the lower bound, then the minimum with the upper, by those operators' kernels.
  */

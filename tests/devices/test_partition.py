@@ -149,3 +149,21 @@ def test_a_states_cycle_goes_whole_or_not_at_all(tmp_path):
     assert layout(plan)[0] == (DEVICE, {"a"})
     assert reasons(plan)["y"] == "it is on a state's cycle with 'odd'"
     assert_answers_as_the_cpu(path, "--device", DEVICE)
+
+
+def test_no_fused_node_takes_along_a_step_that_the_device_lacks(tmp_path, device):
+    path = write(
+        tmp_path,
+        """
+  a: {op: neg, input: x}
+  odd: {op: hard_sigmoid, input: a}
+  b: {op: abs, input: odd}
+  halves: {op: split, input: b, axis: 1, parts: 2}
+  wave: {op: sin, input: halves.0}
+  y: {op: concat, inputs: [halves.1, wave], axis: 1}""",
+    )
+    declined = reasons(plans.explain(path, "--device", device.name)).values()
+    assert {f"{device.name} has no bridge for {op}" for op in ("hard_sigmoid", "sin")} <= {
+        *declined
+    }
+    assert_answers_as_the_cpu(path, "--device", device.name)

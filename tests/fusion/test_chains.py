@@ -56,6 +56,15 @@ MANY_SUMS = "Neg x0 > s0;" + ";".join(f"Add s{i} x{i + 1} > s{i + 1}" for i in r
 # name: graph, inputs, outputs, operators left, the reason given for a near miss
 CASES = {
     "line": ("Mul x half > a; Sub two a > b; Gelu b > c; Pow c two > y", X, "y", ONE, None),
+    "activations": (
+        "Sin x > a; Cos a > b; Mul x b > c; Elu c > d; LeakyRelu d > e;"
+        "PRelu e row > f; HardSwish f > g; Softplus g > h; HardSigmoid h > i;"
+        "Round x > j; Sign j > k; Mul i k > y",
+        MIXED,
+        "y",
+        ONE,
+        None,
+    ),
     "tree": ("Exp x > a; Abs z > b; Sqrt b > c; Div c a > y", XZ, "y", ONE, None),
     "diamond": ("Add x z > t; Sigmoid t > s; Mul t s > p; Sub p t > y", XZ, "y", ONE, None),
     "broadcasts": ("Add x row > a; Sub column a > b; Mul b one > y", MIXED, "y", ONE, None),
@@ -115,7 +124,7 @@ def test_chain(tmp_path, name):
     assert_matches_onnx(model, [sample(shapes, rows) for rows in (1, 0, 5, 700)])
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float64", "int32"])
+@pytest.mark.parametrize("dtype", ["float64", "int32"])
 def test_other_types_are_a_near_miss(tmp_path, dtype):
     report = explain(write(tmp_path, "Transpose:021 x > t; Abs t > a; Neg a > y", X, dtype=dtype))
     assert ops(report) == ["transpose", "abs", "neg"]

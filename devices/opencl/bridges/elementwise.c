@@ -43,10 +43,14 @@ static void set_affine(sl_cl_map *map, const sl_attr attr[]) {
     map->integers[attr[SL_SCALE_BIAS_AFTER].integer ? 3 : 1] = (int64_t)attr[SL_SCALE_BIAS].real;
 }
 
+static const sl_bridge *bridge_of(const sl_op *op) {
+    for (const sl_bridge *bridge = sl_cl_elementwise_bridges; bridge->op; bridge++)
+        if (bridge->op == op) return bridge;
+    return NULL;
+}
+
 static sl_cl_map map_of(const sl_op *op, const sl_attr attr[], sl_dtype first) {
-    const sl_bridge *bridge = sl_cl_elementwise_bridges;
-    while (bridge->op != op) bridge++;
-    const int detail = ((const sl_cl_how *)bridge->how)->detail;
+    const int detail = ((const sl_cl_how *)bridge_of(op)->how)->detail;
     sl_cl_map map = {.kind = detail & 0xff, .function = detail >> 8, .real = is_float(first)};
     if (map.function == OWN_FUNCTION) map.function = ((const sl_elementwise *)op->detail)->function;
     if (op == &sl_op_gelu && attr[SL_GELU_APPROXIMATE].integer) map.function = SL_UNARY_GELU_TANH;
@@ -70,6 +74,7 @@ void sl_cl_apply(sl_cl_job *job, const sl_op *op, const sl_attr attr[], const sl
 static bool is_whole(double x) { return x == floor(x) && fabs(x) < 0x1p63; }
 
 const char *sl_cl_cannot_apply(const sl_op *op, const sl_attr attr[], sl_dtype a, sl_dtype b) {
+    if (!bridge_of(op)) return "the device lacks the operator on one of its pieces";
     if (is_float(a)) return NULL;
     if (op == &sl_op_pow && is_float(b)) return "an integer to a float's power needs float64";
     if (op == &sl_op_scale &&
@@ -160,6 +165,13 @@ _Static_assert(sizeof(sl_cl_instruction) == sizeof(sl_instruction) &&
                    (int)SL_CL_CHAIN_LENGTH == SL_CHAIN_LENGTH && (int)SL_CL_AXES == SL_MAX_RANK,
                "kernels/chain.cl reads the node's own program");
 
+static const char *lacks_a_step(const sl_device *device, const sl_node *node) {
+    (void)device;
+    const bool known =
+        sl_chain_keeps_to(node->attr, SL_STEP_CLIP, SL_UNARY_GELU_TANH, SL_BINARY_POW);
+    return known ? NULL : "the device lacks one of its operators";
+}
+
 static sl_code prepare_chain(sl_cl_stage *stage, sl_cl_step *step, sl_status *st) {
     int length;
     const sl_instruction *program = sl_chain_program(step->node->attr, &length);
@@ -240,6 +252,7 @@ const sl_bridge sl_cl_elementwise_bridges[] = {
     {&sl_op_constant_of_shape, SL_CL_TYPES, BY(run_constant_of_shape)},
     {&sl_op_trilu, SL_CL_TYPES, SL_INDICES, BY(run_trilu)},
     {&sl_op_range, SL_TYPE(SL_I64), BY(run_range)},
-    {&sl_op_elementwise, F32, SL_CL_HOW(run_chain, SL_CL_USES(CHAIN), .prepare = prepare_chain)},
+    {&sl_op_elementwise, F32, 0, "of operators that have bridges", lacks_a_step,
+     SL_CL_HOW(run_chain, SL_CL_USES(CHAIN), .prepare = prepare_chain)},
     {0},
 };

@@ -138,8 +138,9 @@ INLINE share share_of(const sl_cl_lines *lines) {
         if (function == SL_UNARY_SIGMOID) return 1 / (1 + exp(-x));                                \
         if (function == SL_UNARY_GELU_TANH)                                                        \
             return positive - a / (1 + exp(1.59576912f * (a + 0.044715f * a * a * a)));            \
-        const type high = -0.0521466322f + a * (0.00719871838f - 0.000488102145f * a);             \
-        return positive - a * exp2(-1 + a * (-1.1510005f + a * (-0.459595829f + a * high)));       \
+        const type high = 0.00773027958f + a * (-0.000674893381f + 0.000024f * a);                 \
+        const type middle = -0.459213734f + a * (-0.0528267659f + a * high);                       \
+        return positive - a * exp2(-1 + a * (-1.15107322f + a * middle));                          \
     }
 
 DEFINE_ACTIVATE(activate, float)

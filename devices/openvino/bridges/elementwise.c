@@ -225,6 +225,12 @@ static const char *scale_declines(const sl_device *device, const sl_node *node) 
     return reason ? reason : sl_ov_declines(device, node);
 }
 
+static const char *chain_declines(const sl_device *device, const sl_node *node) {
+    const bool known =
+        sl_chain_keeps_to(node->attr, SL_STEP_CLIP, SL_UNARY_GELU_TANH, SL_BINARY_POW);
+    return known ? sl_ov_declines(device, node) : "the device lacks one of its operators";
+}
+
 #define BRIDGE(name, types, ...)                                                                   \
     { &sl_op_##name, types, .declines = sl_ov_declines, SL_OV_HOW(__VA_ARGS__) }
 #define BY(name, types, formula_, ...)                                                             \
@@ -274,6 +280,7 @@ const sl_bridge sl_ov_elementwise[] = {
     BY(key_bias, SL_OV_TYPES, key_bias, ),
     BRIDGE(cast, SL_OV_TYPES, write_cast),
     BRIDGE(cast_like, SL_OV_TYPES, write_cast),
-    BRIDGE(elementwise, SL_TYPE(SL_F32), write_chain),
+    {&sl_op_elementwise, SL_TYPE(SL_F32), 0, "of operators that have bridges", chain_declines,
+     SL_OV_HOW(write_chain)},
     {0},
 };

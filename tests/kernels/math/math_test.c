@@ -57,11 +57,23 @@ static void compare(double absolute, double relative, int64_t n) {
 
 /* The bounds that vector_math.h states, as {absolute, relative}. The rest are exact. */
 static const double unary_error[SL_UNARY_END][2] = {
-    [SL_UNARY_EXP] = {3e-45, 5e-7},        [SL_UNARY_LOG] = {0, 3e-7},
-    [SL_UNARY_ERF] = {3e-45, 6e-7},        [SL_UNARY_TANH] = {0, 5e-7},
-    [SL_UNARY_SIGMOID] = {2e-7, 0},        [SL_UNARY_GELU] = {1e-6, 1.2e-7},
+    [SL_UNARY_EXP] = {3e-45, 5e-7},
+    [SL_UNARY_LOG] = {0, 3e-7},
+    [SL_UNARY_ERF] = {3e-45, 6e-7},
+    [SL_UNARY_TANH] = {0, 5e-7},
+    [SL_UNARY_SIGMOID] = {2e-7, 0},
+    [SL_UNARY_GELU] = {1e-6, 1.2e-7},
     [SL_UNARY_GELU_TANH] = {1e-7, 1.2e-7},
+    [SL_UNARY_SIN] = {0, 2e-7},
+    [SL_UNARY_COS] = {0, 2e-7},
+    [SL_UNARY_EXPM1] = {0, 2e-6},
+    [SL_UNARY_LOG1P] = {0, 5e-7},
+    [SL_UNARY_SOFTPLUS] = {3e-45, 1e-6},
+    [SL_UNARY_HARD_SWISH] = {3e-45, 2e-7},
 };
+/* A cube rounds twice. */
+static const double binary_error[SL_BINARY_END] = {
+    [SL_BINARY_POW] = FLT_EPSILON, [SL_BINARY_ELU] = 2e-6};
 
 static void unary_functions_match(void **state) {
     (void)state;
@@ -90,6 +102,23 @@ static void gelu_has_its_limits(void **state) {
     }
 }
 
+/* Where a result is tiny, an absolute bound says nothing. */
+static void small_results_keep_their_digits(void **state) {
+    (void)state;
+    EACH_VARIANT(sl_elementwise_kernels, k, sl_elementwise) {
+        for (int i = 0; i < ROOM; i++) x[i] = -8.0f * (float)i / ROOM;
+        k->unary[SL_UNARY_GELU](got, x, ROOM);
+        for (int i = 0; i < ROOM; i++)
+            check(got[i], sl_unary_real(SL_UNARY_GELU, x[i]), 2e-8, 2e-4, i);
+
+        for (int i = 0; i < ROOM; i++) x[i] = (float)(M_PI_2 * 71 * i);
+        for (int f = SL_UNARY_SIN; f <= SL_UNARY_COS; f++) {
+            k->unary[f](got, x, ROOM);
+            for (int i = 0; i < ROOM; i++) check(got[i], sl_unary_real(f, x[i]), 0, 2e-7, i);
+        }
+    }
+}
+
 static void binary_functions_match(void **state) {
     (void)state;
     EACH_VARIANT(sl_elementwise_kernels, k, sl_elementwise) {
@@ -102,7 +131,7 @@ static void binary_functions_match(void **state) {
                     if (n % 5 == 0) other[1] = (float)(2 + n % 2);
                     sl_elementwise_c.binary[f](want + 1, x + 1, other + 1, n, scalar);
                     k->binary[f](got + 1, x + 1, other + 1, n, scalar);
-                    compare(0, f == SL_BINARY_POW ? FLT_EPSILON : 0, n); /* a cube rounds twice */
+                    compare(f == SL_BINARY_ELU ? 3e-45 : 0, binary_error[f], n);
                 }
             }
         }
@@ -224,6 +253,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(unary_functions_match),
         cmocka_unit_test(gelu_has_its_limits),
+        cmocka_unit_test(small_results_keep_their_digits),
         cmocka_unit_test(binary_functions_match),
         cmocka_unit_test(softmax_matches),
         cmocka_unit_test(layer_norm_matches),

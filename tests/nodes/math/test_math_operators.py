@@ -15,7 +15,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from numpy.typing import NDArray
-from onnx import helper
+from onnx import TensorProto, helper
 
 from harness import Client, RpcError, Server
 from models import node, onnx_model
@@ -143,6 +143,15 @@ def cum_sum(x: Array, axis: Array, exclusive: int, reverse: int) -> Any:
     return turn(np.cumsum(turn(x), int(axis))) - exclusive * x
 
 
+def spell(x: Array) -> Array:
+    return np.array([str(number).lower() for number in x.ravel().tolist()], object).reshape(x.shape)
+
+
+def read(x: Array, dtype: str) -> Array:
+    parse: Any = {"f": float, "b": "true".__eq__}.get(np.dtype(dtype).kind, int)
+    return np.array([parse(text) for text in x.flat], dtype).reshape(x.shape)
+
+
 def cast(x: Array, to: str) -> Array:
     if x.dtype.kind != "f" or to not in INTEGERS:
         return x
@@ -165,6 +174,17 @@ UNARY: dict[str, tuple[Callable[..., Any], list[str]]] = {
     "Sigmoid": (lambda x: 1 / (1 + np.exp(-x)), FLOATS),
     "Floor": (np.floor, FLOATS),
     "Ceil": (np.ceil, FLOATS),
+    "Sign": (np.sign, NUMBERS),
+    "Round": (np.rint, FLOATS),
+    "Sin": (np.sin, FLOATS),
+    "Cos": (np.cos, FLOATS),
+    "Expm1": (np.expm1, FLOATS),
+    "Log1p": (np.log1p, FLOATS),
+    "Softplus": (partial(np.logaddexp, 0), FLOATS),
+    "HardSwish": (lambda x: np.where(x <= -3, 0, x * np.clip(x / 6 + 0.5, 0, 1)), FLOATS),
+    "HardSigmoid": (lambda x: np.clip(0.2 * x + 0.5, 0, 1), FLOATS),
+    "LeakyRelu": (lambda x: np.where(x < 0, 0.01 * x, x), FLOATS),
+    "Elu": (lambda x: np.where(x < 0, np.expm1(x), x), FLOATS),
     "Not": (np.logical_not, ["bool"]),
 }
 BINARY: dict[str, Callable[..., Any]] = {
@@ -175,6 +195,7 @@ BINARY: dict[str, Callable[..., Any]] = {
     "Mod": np.mod,
     "Min": np.minimum,
     "Max": np.maximum,
+    "PRelu": lambda x, slope: np.where(x < 0, x * slope, x),
 }
 PREDICATES: dict[str, tuple[Callable[..., Any], list[str]]] = {
     "Equal": (np.equal, [*NUMBERS, "bool", "object"]),
@@ -192,6 +213,8 @@ REDUCTIONS: dict[str, Callable[..., Any]] = {
     "ReduceMean": np.mean,
     "ReduceMin": np.min,
     "ReduceMax": np.max,
+    "ReduceL1": lambda x, **how: np.sum(abs(x), **how),
+    "ReduceSumSquare": lambda x, **how: np.sum(x * x, **how),
     "ReduceL2": lambda x, **how: np.sqrt(np.sum(x.astype(float) ** 2, **how)),
 }
 
@@ -225,6 +248,31 @@ def elementwise_cases() -> Iterator[Case]:
             )
 
 
+def activation_cases() -> Iterator[Case]:
+    trials = [[sample("float32", (3, 37), False)]]
+    yield Case("LeakyRelu", trials, attributes={"alpha": 1.5})
+    yield Case("Elu", trials, attributes={"alpha": 0.25})
+    yield Case("HardSigmoid", trials, attributes={"alpha": -0.75, "beta": 0.25})
+    far = [[np.geomspace(1e-30, 3e38, 999).astype(np.float32) * np.float32(s)] for s in (1, -1)]
+    yield from (Case("Sin", far, np.sin), Case("Cos", far, np.cos))
+    yield Case("Round", far, np.rint, tolerance=0)
+
+
+def arg_extreme(x: Array, pick: Any, axis: int, keepdims: int, select_last_index: int) -> Any:
+    found = pick(np.flip(x, axis) if select_last_index else x, axis, keepdims=bool(keepdims))
+    return x.shape[axis] - 1 - found if select_last_index else found
+
+
+def arg_extreme_cases() -> Iterator[Case]:
+    picks = {"ArgMax": np.argmax, "ArgMin": np.argmin}
+    for (op, pick), dtype, last in itertools.product(picks.items(), NUMBERS, [0, 1]):
+        shapes = [(0, 2), (3, 1), (4, 9), (5, 700), (2, 5, 3), (2, 3, 300)]
+        trials = [[sample(dtype, shape, special)] for shape in shapes for special in (False, True)]
+        how = {"axis": 1, "keepdims": 1 - last, "select_last_index": last}
+        yield Case(op, trials, partial(arg_extreme, pick=pick, **how), how, "int64")
+    yield Case("ArgMax", [[sample("float32", (4, 5), False)]])
+
+
 def power_cases() -> Iterator[Case]:
     for dtype in FLOATS:
         fixed = [[sample(dtype, (50,)), np.array(b, dtype)] for b in [2, 3, 0.5, -1]]
@@ -240,6 +288,16 @@ def cast_cases() -> Iterator[Case]:
     for source, to in itertools.product([*NUMBERS, "bool"], repeat=2):
         number = helper.np_dtype_to_tensor_dtype(np.dtype(to))
         yield Case("Cast", singles(source), partial(cast, to=to), {"to": number}, to, 0)
+    for dtype in ["float32", "float64", "int64", "uint8", "bool"]:
+        numbers = [x for (x,) in singles(dtype)]
+        number = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        spelt = [[spell(x)] for x in numbers]
+        yield Case("Cast", spelt, partial(read, dtype=dtype), {"to": number}, dtype, 0)
+        yield Case("Cast", [[x] for x in numbers], spell, {"to": TensorProto.STRING}, "object")
+    texts = np.array([" 1e3 ", "-INF", "NaN", "+7", "100.5", "9007199254740993"], object)
+    reals, whole = [1e3, -np.inf, np.nan, 7, 100.5, 2**53], [1000, -(2**63), 0, 7, 100, 2**53 + 1]
+    yield Case("Cast", [[texts]], lambda _: reals, {"to": TensorProto.DOUBLE}, "float64", 0)
+    yield Case("Cast", [[texts]], lambda _: whole, {"to": TensorProto.INT64}, "int64")
     like = [[sample("int64", (3, 5)), sample("float32", (2,))]]
     yield Case("CastLike", like)
 
@@ -313,6 +371,8 @@ def normalising_cases() -> Iterator[Case]:
 
 CASES = [
     *elementwise_cases(),
+    *activation_cases(),
+    *arg_extreme_cases(),
     *power_cases(),
     *cast_cases(),
     *reduction_cases(),
@@ -369,6 +429,12 @@ def ones(*shape: int) -> Array:
         ("ReduceSum", [ones(2, 3), axes_of(2)], "axis 2 is out of range"),
         ("CumSum", [ones(2), axes_of(0, 0)], "axis must be one number"),
         ("CumSum", [ones(2), axes_of(-2)], "axis -2 is out of range"),
+        ("ArgMax", [ones(2, 0)], "axis 1 of [2, 0] has no element to choose"),
+        ("ArgMin", [ones(2)], "axis 1 is out of range"),
+        *(
+            ("Cast", [np.array(["1", bad], object)], "string 1 is not a number")
+            for bad in ("", "1x", "1\0", "1" * 999)
+        ),
         ("Softmax", [ones()], "out of range"),
         ("LayerNormalization", [ones(2, 1), ones(3)], "gain has shape [3]"),
         ("LayerNormalization", [ones(3), ones(3), ones(1, 3)], "bias has shape [1, 3]"),
