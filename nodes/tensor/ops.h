@@ -23,10 +23,17 @@ extern const sl_op sl_op_tile;      /* (x, repeats) */
 extern const sl_op sl_op_trilu;     /* (x, [k]; upper) */
 extern const sl_op sl_op_pad;       /* (x, pads, [constant_value], [axes]; mode, value) */
 
-extern const sl_op sl_op_gather;          /* (x, indices; axis) */
-extern const sl_op sl_op_gather_elements; /* (x, indices; axis) */
-extern const sl_op sl_op_gather_nd;       /* (x, indices; batch_dims) */
-extern const sl_op sl_op_lookup_table;    /* (table, ids; padding_index) */
+extern const sl_op sl_op_gather;           /* (x, indices; axis) */
+extern const sl_op sl_op_gather_elements;  /* (x, indices; axis) */
+extern const sl_op sl_op_gather_nd;        /* (x, indices; batch_dims) */
+extern const sl_op sl_op_lookup_table;     /* (table, ids; padding_index) */
+extern const sl_op sl_op_scatter_elements; /* (x, indices, updates; reduction, axis) */
+extern const sl_op sl_op_scatter_nd;       /* (x, indices, updates; reduction) */
+extern const sl_op sl_op_one_hot;          /* (indices, depth, [values]; axis, from_end) */
+extern const sl_op sl_op_non_zero;         /* (x) */
+
+extern const sl_op sl_op_depth_to_space; /* (x; blocksize, mode) */
+extern const sl_op sl_op_space_to_depth; /* (x; blocksize, mode) */
 
 extern const sl_op sl_op_constant_of_shape; /* (shape; value) */
 extern const sl_op sl_op_range;             /* (start, limit, delta) */

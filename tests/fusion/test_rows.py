@@ -8,6 +8,8 @@ from models import node, onnx_model, tiny_bert
 from plans import MODES, assert_matches_onnx, explain, onnx_answers
 
 CONSTANTS = {"zero": np.int64(0), "one": np.int64(1), "flat": np.array([-1, 2])}
+CONSTANTS |= {"four": np.int64(4), "pair": np.float32([0, 1]), "first": np.array([0])}
+BEST = [node("IsNaN", "x", "nan"), node("Where", "nan k x", "w"), node("ArgMax", "w", "i", axis=1)]
 ROWS = [node("Shape", "x", "s"), node("Gather", "s zero", "n")]
 
 # name: nodes, and whether rows stay independent
@@ -22,6 +24,31 @@ CASES = {
     "row numbers": ([*ROWS, node("Range", "zero n one", "y")], False),
     "the shape itself": ([node("Shape", "x", "y")], False),
     "first row": ([node("Gather", "x zero", "y")], False),
+    "best of a row": ([*BEST[:2], node("ArgMax", "w", "y", axis=1, keepdims=0)], True),
+    "best of the rows": ([*BEST[:2], node("ArgMax", "w", "y", axis=0)], False),
+    "one hot before the rows": ([*BEST, node("OneHot", "i four pair", "y", axis=0)], True),
+    "scatter in a row": (
+        [*BEST, node("Cast", "i", "u", to=1), node("ScatterElements", "x i u", "y", axis=1)],
+        True,
+    ),
+    "scatter across rows": (
+        [
+            *BEST,
+            node("Mul", "i zero", "j"),
+            node("Cast", "i", "u", to=1),
+            node("ScatterElements", "x j u", "y", reduction="add"),
+        ],
+        False,
+    ),
+    "scatter whole columns": (
+        [
+            node("Transpose", "x", "t"),
+            node("Gather", "t one", "u"),
+            node("ScatterND", "t first u", "y"),
+        ],
+        True,
+    ),
+    "non-zeros": ([node("Relu", "x", "r"), node("NonZero", "r", "y")], False),
     "a row-less input": ([node("Mul", "x k", "y")], True),
 }
 

@@ -105,6 +105,9 @@ MOVING = [
     case("Trilu", (4, 4)),
     *(case("Trilu", (2, 3, 5), k, upper=up) for k in (-9, -1, 2, 9) for up in (0, 1)),
     case("Trilu", (2, 0, 3), 1),
+    *(case("DepthToSpace", (2, 18, 2, 5), blocksize=3, mode=mode) for mode in ("DCR", "CRD")),
+    case("DepthToSpace", (0, 4, 1, 1), blocksize=2),
+    case("SpaceToDepth", (2, 3, 4, 6), blocksize=2),
 ]
 
 DESCRIBING = [
@@ -135,6 +138,10 @@ BY_DEFINITION: list[tuple[Case, Any]] = [
     (case("Slice", (3,), [-9], [MIN], [0], [-1]), [1]),
     (case("Trilu", (2, 2), MAX, upper=0), [[1, 2], [3, 4]]),
     (case("Trilu", (2, 2), MIN, upper=0), [[0, 0], [0, 0]]),
+    (
+        case("SpaceToDepth", (1, 2, 2, 2), blocksize=2, mode="CRD"),
+        np.arange(1, 9).reshape(1, 8, 1, 1),
+    ),
     (case("Range", [], MIN, MAX, MAX), [MIN, -1, MAX - 1]),
     (case("Range", [], MAX, MIN, MIN), [MAX, -1]),
     (case("Range", [], *np.array([250, 255, 3], np.uint8)), [250, 253]),
@@ -174,6 +181,18 @@ REFUSED = [
     (case("Expand", (1,), [2**32, 2**32]), "too large"),
     (case("Tile", (2, 3), [2]), "one for each axis"),
     (case("Tile", (4,), [2**62]), "too large"),
+    (
+        case("DepthToSpace", (1, 6, 1, 1), blocksize=2),
+        "axis 1 of [1, 6, 1, 1] must be a multiple of 4",
+    ),
+    (
+        case("SpaceToDepth", (1, 1, 2, 3), blocksize=2),
+        "axis 3 of [1, 1, 2, 3] must be a multiple of 2",
+    ),
+    (case("OneHot", (2,), -1, [0, 1]), "no negative number"),
+    (case("OneHot", (2,), [2, 2], [0, 1]), "'depth' has shape [2]; expected [1]"),
+    (case("OneHot", (2,), 2, [1]), "'values' has shape [1]; expected [2]"),
+    (case("OneHot", (2,), MAX, [0, 1]), "too large"),
     (case("ConstantOfShape", [], [2**32, 2**32]), "too large"),
     (case("Range", [], 0, 1, 0), "'delta' is 0"),
     (case("Range", [], MIN, MAX, 1), "too large"),
@@ -264,13 +283,14 @@ def write_model(path: Path, c: Case, mode: str, types: list[np.dtype[Any]]) -> P
 
 
 def reference(folder: Path, c: Case) -> list[NDArray[Any]]:
-    types = [np.dtype("int64")]
+    types = [np.dtype("float32" if "Depth" in c.op else "int64")]  # as it has kernels
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(
         write_model(folder / "m.onnx", c, "late", types), options
     )
-    return list(session.run(None, inputs_of(c, "late", types)))
+    results = session.run(None, inputs_of(c, "late", types))
+    return [y.astype(np.int64) if "Depth" in c.op else y for y in results]
 
 
 ANSWERED = [*MOVING, *DESCRIBING, *(c for c, _ in BY_DEFINITION)]
@@ -356,6 +376,8 @@ def test_an_id_outside_the_table_fails_its_request(client: Client, bad: int) -> 
         ({"op": "transpose", "perm": [0, 0]}, "'perm' names axis 0 twice"),
         ({"op": "transpose", "perm": [0]}, "'perm' names 1 axes"),
         ({"op": "unsqueeze", "axes": list(range(7))}, "9 axes; the limit is 8"),
+        ({"op": "depth_to_space", "blocksize": 0}, "'blocksize' is 0"),
+        ({"op": "space_to_depth", "blocksize": 2}, "expected [images, channels"),
         ({"op": "flatten", "axis": 3}, "expected -2 to 2"),
         ({"op": "concat", "inputs": ["x", "z"], "axis": 0}, "expected equal shapes, but for"),
         ({"op": "stack", "inputs": ["x", "z"]}, "expected equal shapes"),
