@@ -44,6 +44,7 @@ OPERATORS = frozenset(PROMISED.split())
 TYPE_NAMES = "FLOAT DOUBLE FLOAT16 BFLOAT16 INT8 INT16 INT32 INT64 UINT8 BOOL STRING"
 TYPES = frozenset(getattr(TensorProto, name) for name in TYPE_NAMES.split())
 TYPE_ATTRIBUTES = ("to", "output_dtype")
+ONE_START = {"GOMP_SPINCOUNT": 5000}  # or sluice would start again to set it
 FORMS = {
     "given": "as ONNX wrote it",
     "constants": "every input but the first is an initializer, as in real models",
@@ -212,7 +213,7 @@ def run(case: Case, folder: Path) -> Outcome:
             np.save(folder / f"{index}.npy", array)
             arguments += ["--input", f"{name}={folder}/{index}.npy"]
     try:
-        done = sluice(*arguments)
+        done = sluice(*arguments, env=ONE_START)
     except (AssertionError, subprocess.TimeoutExpired) as error:
         return Outcome(case, Verdict.CRASHED, str(error))
     said = done.stderr.replace(f"{folder}/", "").strip()

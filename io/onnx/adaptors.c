@@ -1,4 +1,5 @@
 /* The ONNX operators that are not simply one of ours, and the choice of a translation. */
+#include <float.h>
 #include <string.h>
 
 #include "io/onnx/body.h"
@@ -24,22 +25,74 @@ static void identity(sl_onnx_step *step) {
     if (sl_onnx_expect(step, 1, 1)) step->out[0] = step->in[0];
 }
 
+static bool is_constant_false(const sl_value *value) {
+    return sl_value_constant(value) && value->tensor.dtype == SL_BOOL &&
+           sl_tensor_count(&value->tensor) == 1 && !sl_tensor_integer(&value->tensor, 0);
+}
+
+/* Outside training it leaves no node, unless the mask is read. That is bool from opset 10. */
 static void dropout(sl_onnx_step *step) {
     if (!sl_onnx_expect(step, 1, 3)) return;
-    const sl_value *training = sl_onnx_operand(step, 2);
-    if (training &&
-        (!sl_value_constant(training) || training->tensor.dtype != SL_BOOL ||
-         sl_tensor_count(&training->tensor) != 1 || sl_tensor_integer(&training->tensor, 0)))
-        sl_onnx_refuse(step, SL_UNSUPPORTED, "training_mode must be the constant false");
-    step->out[0] = step->in[0];
+    sl_value *x = step->in[0], *training = sl_onnx_operand(step, 2);
+    bool infers = !training || is_constant_false(training);
+    if (!infers || step->out_count > 1) sl_onnx_emit_as(step, &sl_op_dropout, NULL);
+    if (infers) step->out[0] = x;
+    if (step->out_count > 1 && step->opset < 10)
+        step->out[1] = sl_onnx_emit(step, "mask", &sl_op_cast, SL_ONNX_OF(step->out[1]),
+                                    SL_ONNX_SET({"to", {.integer = x->tensor.dtype}}));
+}
+
+static void cast_to(sl_onnx_step *step, sl_dtype to) {
+    sl_value *x = step->in[0];
+    if (to != SL_STRING)
+        x = sl_onnx_emit(step, NULL, &sl_op_cast, SL_ONNX_OF(x),
+                         SL_ONNX_SET({"to", {.integer = to}}));
+    else if (x->tensor.dtype != SL_STRING)
+        x = sl_onnx_emit(step, NULL, &sl_op_to_string, SL_ONNX_OF(x), NULL);
+    step->out[0] = x;
+}
+
+static void cast(sl_onnx_step *step) {
+    int64_t number = sl_onnx_take_integer(step, "to", 0);
+    sl_dtype to;
+    if (number == 0) sl_onnx_refuse(step, SL_INVALID_INPUT, "cast needs 'to'");
+    if (!sl_onnx_expect(step, 1, 1)) return;
+    if (sl_onnx_dtype(number, &to, &step->st) == SL_OK)
+        cast_to(step, to);
+    else
+        sl_context(&step->st, "attribute 'to'");
 }
 
 /* Only the second operand's type matters. Without that edge, a cast of a constant can fold. */
 static void cast_like(sl_onnx_step *step) {
-    if (!sl_onnx_expect(step, 2, 2)) return;
-    step->out[0] = sl_onnx_emit(step, NULL, &sl_op_cast, SL_ONNX_OF(step->in[0]),
-                                SL_ONNX_SET({"to", {.integer = step->in[1]->tensor.dtype}}));
+    if (sl_onnx_expect(step, 2, 2)) cast_to(step, step->in[1]->tensor.dtype);
 }
+
+/* Before opset 11 its bounds are attributes. */
+static void clip(sl_onnx_step *step) {
+    if (step->opset >= 11) {
+        sl_onnx_emit_as(step, &sl_op_clip, NULL);
+    } else if (sl_onnx_expect(step, 1, 1)) {
+        sl_value *x = step->in[0];
+        sl_value *min =
+            sl_onnx_scalar(step, x->tensor.dtype, sl_onnx_take_real(step, "min", -FLT_MAX));
+        sl_value *max =
+            sl_onnx_scalar(step, x->tensor.dtype, sl_onnx_take_real(step, "max", FLT_MAX));
+        step->out[0] = sl_onnx_emit(step, NULL, &sl_op_clip, SL_ONNX_OF(x, min, max), NULL);
+    }
+}
+
+static void concat(sl_onnx_step *step) {
+    sl_onnx_emit_as(step, &sl_op_concat,
+                    step->opset < 4 ? SL_ONNX_SET({"axis", {.integer = 1}}) : NULL);
+}
+
+static void one_hot(sl_onnx_step *step) {
+    sl_onnx_emit_as(step, &sl_op_one_hot,
+                    SL_ONNX_SET({"from_end", {.integer = step->opset >= 11}}));
+}
+
+static void scatter(sl_onnx_step *step) { sl_onnx_emit_as(step, &sl_op_scatter_elements, NULL); }
 
 /* Before opset 13 it works on all axes from `axis` on, as if they were one. */
 static void softmax(sl_onnx_step *step) {
@@ -97,14 +150,18 @@ static void gemm(sl_onnx_step *step) {
 }
 
 static const sl_onnx_adaptor general[] = {
-    {"Cast", NULL, {"saturate", "round_mode"}},
+    {"Cast", cast, {"saturate", "round_mode"}},
     {"CastLike", cast_like, {"saturate", "round_mode"}},
+    {"Clip", clip},
+    {"Concat", concat},
     {"Constant", constant},
     {"Dropout", dropout, {"ratio", "seed"}},
     {"Gemm", gemm},
     {"Identity", identity},
     {"LogSoftmax", softmax},
+    {"OneHot", one_hot},
     {"Range", NULL, {"stash_type"}},
+    {"Scatter", scatter},
     {"Softmax", softmax},
     {0},
 };
@@ -140,6 +197,7 @@ sl_code sl_onnx_translate(sl_onnx_step *step) {
     const sl_onnx_adaptor *with = adaptor_for(step->type);
     for (size_t i = 0; i < SL_COUNT_OF(with->ignored) && with->ignored[i]; i++)
         sl_onnx_take(step, with->ignored[i]);
+    if (step->opset < 7) sl_onnx_modernise(step);
     const sl_dtype half = sl_onnx_widen(step);
     if (with->adapt)
         with->adapt(step);

@@ -6,6 +6,7 @@ sources += files(
   'inline.c',
   'load.c',
   'model.c',
+  'old_forms.c',
   'quantised.c',
   'spatial.c',
   'step.c',

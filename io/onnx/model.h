@@ -5,7 +5,7 @@
 #include "io/onnx/import.h"
 
 enum {
-    SL_ONNX_OLDEST_OPSET = 11,
+    SL_ONNX_OLDEST_OPSET = 1,
     SL_ONNX_CURRENT_OPSET = 29,
     /* Opsets mostly add types, attributes and operators, which are refused by name, so the next few
      * load with a warning. */

@@ -103,5 +103,8 @@ typedef struct {
 
 extern const sl_onnx_adaptor sl_onnx_layers[], sl_onnx_quantised[], sl_onnx_spatial[];
 
+/* Before any adaptor: turns a step of an opset below 7 into its later form. */
+void sl_onnx_modernise(sl_onnx_step *step);
+
 /* Adaptors that have a file of their own. */
 void sl_onnx_attention(sl_onnx_step *step);

@@ -87,7 +87,7 @@ def test_millions_of_empty_nodes(tmp_path: Path) -> None:
     assert "too large" in refusal(tmp_path / "m.onnx")
 
 
-@pytest.mark.parametrize(("opset", "message"), [(10, "10 is too old"), (99, "99 is too new")])
+@pytest.mark.parametrize(("opset", "message"), [(0, "0 is too old"), (99, "99 is too new")])
 def test_opsets(tmp_path: Path, opset: int, message: str) -> None:
     assert message in refusal(product(tmp_path, lambda _: None, opset=opset))
 
@@ -129,7 +129,7 @@ GRAPHS = {
     "expected at most 1": [node("Identity", "x x", "y")],
     "exactly one attribute": [node("Constant", "", "y", value_int=1, value_float=1.0)],
     "axis 2": [node("Softmax", "x", "y", axis=2)],
-    "'y' is an output of Dropout": [node("Dropout", "x", "z y")],
+    "'y' is an output of Identity": [node("Identity", "x", "z y")],
     "training_mode": [
         node("Constant", "", "on", value=np.array(True)),
         node("Dropout", ["x", "", "on"], "y"),
