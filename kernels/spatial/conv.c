@@ -192,22 +192,6 @@ static sl_conv_images put_channels_last(const job *j, sl_conv_images x, int64_t 
     return y;
 }
 
-typedef struct {
-    int64_t first, end;
-} range;
-
-/* Those i below `count` for which start + i * step lies in 0..size-1. */
-static range inside(int64_t start, int64_t step, int64_t count, int64_t size) {
-    if (start >= 0 && start + (count - 1) * step < size) return (range){0, count};
-    int64_t first = start >= 0 ? 0 : SL_MIN(sl_gemm_parts(-start, step), count);
-    int64_t end = start >= size ? 0 : SL_MIN(sl_gemm_parts(size - start, step), count);
-    return (range){first, SL_MAX(first, end)};
-}
-
-static int64_t tap_at(const sl_sliding_axis *axis, int64_t out, int64_t tap) {
-    return out * axis->stride + tap * axis->dilation - axis->before;
-}
-
 /* Outputs that follow each other along the last axis, in every image of a tile, and one line of
  * their taps. */
 typedef struct {
@@ -226,8 +210,8 @@ static void each_strip(const job *j, const tile *t, strip_task *task) {
         s.out = (t->position + s.row) % axes[LAST].out;
         s.count = SL_MIN(axes[LAST].out - s.out, t->positions - s.row);
         for (int64_t taps = 0; taps < axes[0].taps * axes[1].taps; taps++) {
-            int64_t deep = tap_at(&axes[0], line / axes[1].out, taps / axes[1].taps);
-            int64_t down = tap_at(&axes[1], line % axes[1].out, taps % axes[1].taps);
+            int64_t deep = sl_tap_at(&axes[0], line / axes[1].out, taps / axes[1].taps);
+            int64_t down = sl_tap_at(&axes[1], line % axes[1].out, taps % axes[1].taps);
             s.first_tap = taps * axes[LAST].taps;
             s.padding = deep < 0 || deep >= axes[0].in || down < 0 || down >= axes[1].in;
             s.offset = s.padding ? 0 : deep * t->x.strides[0] + down * t->x.strides[1];
@@ -251,8 +235,10 @@ static void gather_strip(const job *j, const tile *t, const strip *s) {
     const int64_t channels = j->conv->shape.channels, depth = depth_of(j->conv->shape);
     const int64_t stride = t->x.strides[LAST];
     for (int64_t i = 0; i < s->count; i++) {
-        const int64_t start = tap_at(axis, s->out + i, 0);
-        range seen = s->padding ? (range){0} : inside(start, axis->dilation, axis->taps, axis->in);
+        const int64_t start = sl_tap_at(axis, s->out + i, 0);
+        sl_interval seen = s->padding
+                               ? (sl_interval){0}
+                               : sl_steps_inside(start, axis->dilation, axis->taps, axis->in);
         const size_t before = (size_t)(seen.first * channels) * sizeof(float);
         const size_t after = (size_t)((axis->taps - seen.end) * channels) * sizeof(float);
         for (int64_t image = 0; image < t->images; image++) {
@@ -274,8 +260,8 @@ static void sum_strip(const job *j, const tile *t, const strip *s) {
     const sl_sliding_axis *axis = &j->conv->axes[LAST];
     const int64_t channels = j->all_channels, stride = t->x.strides[LAST];
     for (int64_t tap = 0; !s->padding && tap < axis->taps; tap++) {
-        const int64_t start = tap_at(axis, s->out, tap);
-        range outs = inside(start, axis->stride, s->count, axis->in);
+        const int64_t start = sl_tap_at(axis, s->out, tap);
+        sl_interval outs = sl_steps_inside(start, axis->stride, s->count, axis->in);
         for (int64_t image = 0; outs.first < outs.end && image < t->images; image++)
             kernels->add_tap(t->result + (image * t->positions + s->row + outs.first) * channels,
                              t->x.data + image * t->x.image_stride + s->offset +

@@ -2,14 +2,7 @@
 #pragma once
 
 #include "kernels/nn/gemm.h"
-
-enum { SL_SLIDING_AXES = 3 };
-
-/* A window that slides along one axis. Tap t of output o reads o * stride + t * dilation - before,
- * which may lie outside 0..in-1. */
-typedef struct {
-    int64_t in, out, taps, stride, dilation, before;
-} sl_sliding_axis;
+#include "kernels/spatial/window.h"
 
 /* Of filters that are stored as [groups * filters, channels, taps]. */
 typedef struct {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nodes/nn/ops.h"
+#include "nodes/spatial/filters.h"
 #include "nodes/spatial/ops.h"
-#include "nodes/spatial/sliding.h"
 
-enum { SL_CONV_GROUPS = SL_SLIDING_END, SL_CONV_ACTIVATION };
+enum { SL_CONV_ACTIVATION = SL_CONV_GROUPS + 1 };

@@ -1,2 +1,3 @@
-sources += files('ops.c')
-sources += files('conv.c', 'sliding.c')
+sources += files('ops.c', 'sliding.c')
+sources += files('conv.c', 'conv_transpose.c', 'filters.c')
+sources += files('batch_norm.c', 'global_pools.c', 'pools.c', 'resize.c')

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/op.h"
-#include "kernels/spatial/conv.h"
+#include "kernels/spatial/window.h"
 
 /* Such an operator's table starts with SL_SLIDING_ATTRIBUTES. */
 enum {
@@ -15,6 +15,7 @@ enum {
     SL_SLIDING_END,
 };
 
+enum { SL_PAD_AS_GIVEN, SL_PAD_VALID, SL_PAD_SAME_UPPER, SL_PAD_SAME_LOWER };
 extern const char *const sl_auto_pad_names[];
 
 /* clang-format off */
@@ -28,7 +29,29 @@ extern const char *const sl_auto_pad_names[];
      "before (LOWER). VALID does not pad.", .choices = sl_auto_pad_names}
 /* clang-format on */
 
-/* Checks the attributes against x and the window's `taps`, one for each spatial axis, and fills the
- * last entries of out_axes. While planning, those may hold symbolic dimensions. */
+/* Checks the attributes against x and the window's `taps`, one for each spatial axis, and fills
+ * out_axes but for `out`. While planning, those may hold symbolic dimensions. */
+sl_code sl_sliding_read(const sl_call *call, const sl_tensor *x, const sl_dim taps[],
+                        sl_sliding_axis out_axes[SL_SLIDING_AXES]);
+/* The same, and counts the windows. With rounds_up, the last may reach past the padding. */
 sl_code sl_sliding_resolve(const sl_call *call, const sl_tensor *x, const sl_dim taps[],
-                           sl_sliding_axis out_axes[SL_SLIDING_AXES]);
+                           bool rounds_up, sl_sliding_axis out_axes[SL_SLIDING_AXES]);
+/* The shape [images, channels, ...] that those windows give. */
+sl_tensor sl_sliding_result(const sl_tensor *x, sl_dim channels,
+                            const sl_sliding_axis axes[SL_SLIDING_AXES]);
+
+/* For a list attribute that is left out, or has `count` numbers from `least` up. */
+sl_code sl_sliding_check_list(const sl_call *call, int attribute, int count, int64_t least);
+int64_t sl_sliding_entry(const sl_call *call, int attribute, int index, int64_t preset);
+
+/* From a window's first tap to its last. */
+static inline sl_dim sl_sliding_reach(sl_symbols *symbols, const sl_sliding_axis *axis) {
+    return sl_dim_mul(symbols, sl_dim_sub(symbols, axis->taps, 1), axis->dilation);
+}
+
+/* Where an axis of [images, channels, ...] stands in [images, ..., channels]. */
+static inline int sl_axis_with_channels_last(int axis, int rank) {
+    return axis == 0 ? 0 : axis == 1 ? rank - 1 : axis - 1;
+}
+/* A view of x in the other of those two orders. */
+sl_tensor sl_move_channels(const sl_tensor *x, bool to_last);
