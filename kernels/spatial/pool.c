@@ -43,10 +43,12 @@ static int64_t line_start(const sl_pool *p, const line *l, int64_t deep, int64_t
     return (layer * p->axes[1].in + sl_tap_at(&p->axes[1], l->out[1], down)) * line_size(p);
 }
 
-/* How many taps count towards a mean. Those past the padding, which rounding up adds, never do. */
+/* How many taps count towards a mean. Those past the padding, which rounding up adds, do not in
+ * PyTorch, where models come from, and do in ONNX's reference. PyTorch has no dilated mean. */
 static double counted(const sl_pool *p, const line *l, int a) {
     const sl_sliding_axis *axis = &p->axes[a];
     sl_interval taps = l->taps[a];
+    if (p->kind == SL_POOL_PADDED_MEAN && axis->dilation > 1) return (double)axis->taps;
     if (p->kind == SL_POOL_PADDED_MEAN)
         taps = sl_steps_inside(l->out[a] * axis->stride, axis->dilation, axis->taps,
                                axis->before + axis->in + axis->after);

@@ -1,3 +1,4 @@
+#include "engine/graph.h"
 #include "nodes/math/fold.h"
 #include "nodes/spatial/ops.h"
 #include "nodes/tensor/common.h"

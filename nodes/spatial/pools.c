@@ -1,3 +1,4 @@
+#include "engine/graph.h"
 #include "kernels/spatial/pool.h"
 #include "nodes/spatial/ops.h"
 #include "nodes/spatial/sliding.h"

@@ -86,6 +86,8 @@ def test_pools(tmp_path: Path) -> None:
         if "pads" in window:
             window["ceil_mode"] = i // 3 % 2
         cases.append(Case("MaxPool", x, [], window | {"storage_order": i // 6 % 2}, 2))
+        if i // 6 % 2 and window.get("ceil_mode"):
+            del window["dilations"]  # with which ONNX Runtime departs from ONNX's own tests
         cases.append(Case("AveragePool", x, [], window | {"count_include_pad": i // 6 % 2}))
     for dtype in ("int8", "uint8", "float16", "float64"):
         x = RNG.integers(-100, 100, (2, 2, 6, 5)).astype(dtype)
@@ -155,7 +157,7 @@ def test_resize(tmp_path: Path) -> None:
         how = method | {"coordinate_transformation_mode": grid, "extrapolation_value": 7.0}
         crops = grid not in GRIDS
         roi = floats(0.13, -0.21, 0.77, 1.17) if crops else None
-        by_scales = [roi, floats(1.75, 0.375)]
+        by_scales = [roi, floats(1.625, 0.40625)]  # no place is a tie
         cases.append(Case("Resize", noise(2, 3, 5, 11), by_scales, how | {"axes": [2, 3]}))
         by_sizes = [roi, None, np.array([1, 12])]
         cases.append(Case("Resize", noise(2, 8, 3, 4), by_sizes, how | {"axes": [3, 1]}))
