@@ -1,2 +1,2 @@
-sources += files('conv.c', 'depthwise.c', 'pool.c', 'resample.c', 'spread.c')
+sources += files('conv.c', 'depthwise.c', 'interpolate.c', 'pool.c', 'spread.c')
 simd_sources += files('depthwise_simd.c')

@@ -7,7 +7,7 @@
 #include "engine/alloc.h"
 #include "engine/graph.h"
 #include "kernels/math/convert.h"
-#include "kernels/spatial/resample.h"
+#include "kernels/spatial/interpolate.h"
 #include "nodes/spatial/ops.h"
 #include "nodes/tensor/common.h"
 
@@ -45,10 +45,10 @@ static const sl_attribute attributes[] = {
 };
 
 typedef struct {
-    sl_resample_method method;
+    sl_interpolation_method method;
     int count;
-    int64_t listed[SL_MAX_RANK];        /* the axes that the parameters speak of */
-    sl_resample_axis axes[SL_MAX_RANK]; /* all; while planning, only their sizes hold */
+    int64_t listed[SL_MAX_RANK];             /* the axes that the parameters speak of */
+    sl_interpolation_axis axes[SL_MAX_RANK]; /* all; while planning, only their sizes hold */
     sl_tensor y;
 } plan;
 
@@ -71,7 +71,7 @@ static sl_code read_axes(const sl_call *call, plan *p) {
     unsigned set;
     for (int a = 0; a < rank; a++) {
         const sl_dim size = call->in[X]->shape[a];
-        p->axes[a] = (sl_resample_axis){size, size, 1, 1, 0, 1};
+        p->axes[a] = (sl_interpolation_axis){size, size, 1, 1, 0, 1};
         p->listed[a] = a;
     }
     p->count = axes->count ? axes->count : rank;
@@ -101,7 +101,7 @@ static sl_dim scale_size(sl_symbols *s, sl_dim size, double scale) {
 static sl_code read_scales(const sl_call *call, plan *p) {
     SL_TRY(check_length(call, SCALES, p->count));
     for (int i = 0; i < p->count; i++) {
-        sl_resample_axis *axis = &p->axes[p->listed[i]];
+        sl_interpolation_axis *axis = &p->axes[p->listed[i]];
         axis->grown = sl_tensor_real(call->in[SCALES], i);
         if (!(axis->grown > 0) || isinf(axis->grown))
             return sl_fail(call->st, SL_INVALID_INPUT,
@@ -113,15 +113,15 @@ static sl_code read_scales(const sl_call *call, plan *p) {
 
 static void keep_aspect(const sl_call *call, plan *p) {
     const double sign = call->attr[POLICY].integer == NOT_LARGER ? 1 : -1;
-    sl_resample_axis best = p->axes[p->listed[0]];
+    sl_interpolation_axis best = p->axes[p->listed[0]];
     bool known = true;
     for (int i = 0; i < p->count; i++) {
-        const sl_resample_axis *axis = &p->axes[p->listed[i]];
+        const sl_interpolation_axis *axis = &p->axes[p->listed[i]];
         known &= sl_dim_known(call->symbols, axis->in) && sl_dim_known(call->symbols, axis->out);
         if (sign * axis->grown / axis->from < sign * best.grown / best.from) best = *axis;
     }
     for (int i = 0; i < p->count; i++) {
-        sl_resample_axis *axis = &p->axes[p->listed[i]];
+        sl_interpolation_axis *axis = &p->axes[p->listed[i]];
         axis->grown = best.grown;
         axis->from = best.from;
         axis->out = known ? saturate((double)axis->in * best.grown / best.from + 0.5)
@@ -134,7 +134,7 @@ static sl_code read_sizes(const sl_call *call, plan *p) {
     SL_TRY(check_length(call, SIZES, p->count));
     SL_TRY(sl_list_read_sizes(call, SIZES, &sizes));
     for (int i = 0; i < p->count; i++) {
-        sl_resample_axis *axis = &p->axes[p->listed[i]];
+        sl_interpolation_axis *axis = &p->axes[p->listed[i]];
         axis->out = sizes.at[i];
         if (axis->in == 0 && sl_dim_differ(call->symbols, axis->out, 0))
             return sl_fail(call->st, SL_INVALID_INPUT,
@@ -149,9 +149,9 @@ static sl_code read_sizes(const sl_call *call, plan *p) {
 
 static sl_code read_plan(const sl_call *call, plan *p) {
     const sl_attr *attr = call->attr;
-    p->method = (sl_resample_method){
-        (sl_resample_mode)attr[MODE].integer,
-        (sl_resample_grid)attr[GRID].integer,
+    p->method = (sl_interpolation_method){
+        (sl_interpolation_mode)attr[MODE].integer,
+        (sl_interpolation_grid)attr[GRID].integer,
         (sl_nearest_rule)attr[NEAREST].integer,
         attr[ANTIALIAS].integer,
         attr[EXCLUDE_OUTSIDE].integer,
@@ -168,7 +168,7 @@ static sl_code read_plan(const sl_call *call, plan *p) {
     return SL_OK;
 }
 
-static bool stays(const sl_resample_axis *a) {
+static bool stays(const sl_interpolation_axis *a) {
     return a->out == a->in && a->grown == a->from && a->crop_start == 0 && a->crop_end == 1;
 }
 
@@ -184,7 +184,7 @@ static int order_passes(const plan *p, int out_axes[]) {
 }
 
 static sl_dtype working_type(const plan *p, sl_dtype dtype) {
-    if (p->method.mode == SL_RESAMPLE_NEAREST || dtype == SL_F32) return dtype;
+    if (p->method.mode == SL_INTERPOLATE_NEAREST || dtype == SL_F32) return dtype;
     return sl_dtype_size(dtype) == 2 && sl_dtype_in(dtype, SL_FLOATS) ? SL_F32 : SL_F64;
 }
 
@@ -197,10 +197,10 @@ static int64_t buffer_bytes(const plan *p, const sl_tensor *x, int64_t *out_pass
     int64_t most = converts ? sl_tensor_bytes(&now) : 0;
     *out_pass_bytes = 0;
     for (int i = 0; i < passes; i++) {
-        const sl_resample_axis *axis = &p->axes[order[i]];
+        const sl_interpolation_axis *axis = &p->axes[order[i]];
         now.shape[order[i]] = axis->out;
         if (converts || i + 1 < passes) most = SL_MAX(most, sl_tensor_bytes(&now));
-        *out_pass_bytes = SL_MAX(*out_pass_bytes, sl_resample_scratch_bytes(&p->method, axis));
+        *out_pass_bytes = SL_MAX(*out_pass_bytes, sl_interpolation_scratch_bytes(&p->method, axis));
     }
     return (most / SL_ALIGNMENT + 1) * SL_ALIGNMENT;
 }
@@ -250,10 +250,10 @@ static sl_code run(sl_call *call) {
     for (int i = 0; i < passes; i++) {
         const int a = order[i];
         void *to = converts || i + 1 < passes ? scratch + i % 2 * buffer : y->data;
-        sl_resample_run(&(sl_resample){&p.method, p.axes[a], now.dtype,
-                                       sl_dim_product(NULL, now.shape, a),
-                                       sl_dim_product(NULL, now.shape + a + 1, now.rank - a - 1),
-                                       now.data, to, call->threads, scratch + 2 * buffer});
+        sl_interpolation_run(
+            &(sl_interpolation){&p.method, p.axes[a], now.dtype, sl_dim_product(NULL, now.shape, a),
+                                sl_dim_product(NULL, now.shape + a + 1, now.rank - a - 1), now.data,
+                                to, call->threads, scratch + 2 * buffer});
         now.shape[a] = p.axes[a].out;
         now.data = to;
     }

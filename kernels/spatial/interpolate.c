@@ -1,5 +1,5 @@
 /* A table gives each output a run of inputs and their weights; every line then uses that table. */
-#include "kernels/spatial/resample.h"
+#include "kernels/spatial/interpolate.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,32 +13,33 @@ typedef struct {
 } source;
 
 typedef struct {
-    const sl_resample *pass;
+    const sl_interpolation *pass;
     int64_t widest;
     source *sources;
     double *weights; /* `widest` for each output */
 } table;
 
 /* How much narrower the filter is read, so that it spans all inputs that an output stands for. */
-static double squeeze(const sl_resample_method *m, const sl_resample_axis *a) {
+static double squeeze(const sl_interpolation_method *m, const sl_interpolation_axis *a) {
     return m->antialias ? fmin(a->grown / a->from, 1) : 1;
 }
 
 /* The filter is zero from this many inputs away. */
-static int64_t radius(const sl_resample_method *m, const sl_resample_axis *a) {
-    return (int64_t)ceil((m->mode == SL_RESAMPLE_CUBIC ? 2 : 1) / squeeze(m, a));
+static int64_t radius(const sl_interpolation_method *m, const sl_interpolation_axis *a) {
+    return (int64_t)ceil((m->mode == SL_INTERPOLATE_CUBIC ? 2 : 1) / squeeze(m, a));
 }
 
-static int64_t widest(const sl_resample_method *m, const sl_resample_axis *a) {
-    return m->mode == SL_RESAMPLE_NEAREST ? 0 : SL_MIN(2 * radius(m, a), a->in);
+static int64_t widest(const sl_interpolation_method *m, const sl_interpolation_axis *a) {
+    return m->mode == SL_INTERPOLATE_NEAREST ? 0 : SL_MIN(2 * radius(m, a), a->in);
 }
 
-int64_t sl_resample_scratch_bytes(const sl_resample_method *method, const sl_resample_axis *axis) {
+int64_t sl_interpolation_scratch_bytes(const sl_interpolation_method *method,
+                                       const sl_interpolation_axis *axis) {
     const int64_t each = (int64_t)sizeof(source) + widest(method, axis) * (int64_t)sizeof(double);
     return sl_dim_mul(NULL, axis->out, each);
 }
 
-static double coordinate(sl_resample_grid grid, const sl_resample_axis *a, double at) {
+static double coordinate(sl_interpolation_grid grid, const sl_interpolation_axis *a, double at) {
     const double last_in = (double)a->in - 1, last_out = (double)a->out - 1;
     const double centre = (at + 0.5) * a->from / a->grown, span = a->crop_end - a->crop_start;
     switch (grid) {
@@ -55,7 +56,7 @@ static double coordinate(sl_resample_grid grid, const sl_resample_axis *a, doubl
     }
 }
 
-static int64_t nearest(sl_nearest_rule rule, const sl_resample_axis *a, double x) {
+static int64_t nearest(sl_nearest_rule rule, const sl_interpolation_axis *a, double x) {
     /* A scale such as 0.6 is a float32, whose rounding must not move a place off its tie. */
     const double tie = round(2 * x) / 2;
     if (a->from == 1 && fabs(x - tie) <= fmin(0x1p-24 * (fabs(x) + 0.5), 0x1p-10)) x = tie;
@@ -68,9 +69,9 @@ static int64_t nearest(sl_nearest_rule rule, const sl_resample_axis *a, double x
     }
 }
 
-static double filter(const sl_resample_method *m, double distance) {
+static double filter(const sl_interpolation_method *m, double distance) {
     const double d = fabs(distance), a = m->cubic_a;
-    if (m->mode == SL_RESAMPLE_LINEAR) return fmax(1 - d, 0);
+    if (m->mode == SL_INTERPOLATE_LINEAR) return fmax(1 - d, 0);
     if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
     return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
 }
@@ -78,7 +79,7 @@ static double filter(const sl_resample_method *m, double distance) {
 static int64_t clamp(int64_t index, int64_t size) { return SL_MAX(SL_MIN(index, size - 1), 0); }
 
 /* Taps past an end repeat the input there, unless they are excluded. */
-static source weigh(const sl_resample_method *m, const sl_resample_axis *a, double x,
+static source weigh(const sl_interpolation_method *m, const sl_interpolation_axis *a, double x,
                     double weights[]) {
     const int64_t first = (int64_t)floor(x) + 1 - radius(m, a), end = first + 2 * radius(m, a);
     source s = {clamp(first, a->in)};
@@ -96,13 +97,13 @@ static source weigh(const sl_resample_method *m, const sl_resample_axis *a, doub
 }
 
 static void fill_table(const table *t) {
-    const sl_resample_method *m = t->pass->method;
-    const sl_resample_axis *a = &t->pass->axis;
+    const sl_interpolation_method *m = t->pass->method;
+    const sl_interpolation_axis *a = &t->pass->axis;
     for (int64_t i = 0; i < a->out; i++) {
         const double x = coordinate(m->grid, a, (double)i);
         if (m->grid == SL_GRID_TF_CROP_AND_RESIZE && !(x >= 0 && x <= (double)a->in - 1))
             t->sources[i] = (source){0};
-        else if (m->mode == SL_RESAMPLE_NEAREST)
+        else if (m->mode == SL_INTERPOLATE_NEAREST)
             t->sources[i] = (source){clamp(nearest(m->nearest, a, x), a->in), 1};
         else
             t->sources[i] = weigh(m, a, x, t->weights + i * t->widest);
@@ -111,14 +112,14 @@ static void fill_table(const table *t) {
 
 /* Each of these makes the `inner` elements at `to`, from those at `from` and after. */
 
-static void copy(const sl_resample *p, int64_t to, int64_t from) {
+static void copy(const sl_interpolation *p, int64_t to, int64_t from) {
     const size_t bytes = sl_dtype_size(p->dtype);
     memcpy((char *)p->y + (size_t)to * bytes, (const char *)p->x + (size_t)from * bytes,
            (size_t)p->inner * bytes);
 }
 
-static void blend_floats(const sl_resample *p, int64_t to, int64_t from, const double weights[],
-                         int64_t count) {
+static void blend_floats(const sl_interpolation *p, int64_t to, int64_t from,
+                         const double weights[], int64_t count) {
     const float *x = (const float *)p->x + from;
     float *y = (float *)p->y + to;
     if (p->inner == 1) {
@@ -133,8 +134,8 @@ static void blend_floats(const sl_resample *p, int64_t to, int64_t from, const d
         kernels->add_tap(y, x + k * p->inner, 1, &(float){(float)weights[k]}, p->inner, 1);
 }
 
-static void blend_doubles(const sl_resample *p, int64_t to, int64_t from, const double weights[],
-                          int64_t count) {
+static void blend_doubles(const sl_interpolation *p, int64_t to, int64_t from,
+                          const double weights[], int64_t count) {
     for (int64_t i = 0; i < p->inner; i++) {
         double sum = 0;
         for (int64_t k = 0; k < count; k++)
@@ -146,7 +147,7 @@ static void blend_doubles(const sl_resample *p, int64_t to, int64_t from, const 
 static void run_outputs(void *context, int64_t first, int64_t end, int thread) {
     (void)thread;
     const table *t = context;
-    const sl_resample *p = t->pass;
+    const sl_interpolation *p = t->pass;
     int64_t line = first / p->axis.out, i = first % p->axis.out;
     for (int64_t to = first * p->inner; to < end * p->inner; to += p->inner) {
         const source s = t->sources[i];
@@ -166,7 +167,7 @@ static void run_outputs(void *context, int64_t first, int64_t end, int thread) {
     }
 }
 
-void sl_resample_run(const sl_resample *pass) {
+void sl_interpolation_run(const sl_interpolation *pass) {
     table t = {pass, widest(pass->method, &pass->axis), pass->scratch};
     t.weights = (double *)(t.sources + pass->axis.out);
     fill_table(&t);

@@ -3,7 +3,11 @@
 
 #include "engine/dtype.h"
 
-typedef enum { SL_RESAMPLE_NEAREST, SL_RESAMPLE_LINEAR, SL_RESAMPLE_CUBIC } sl_resample_mode;
+typedef enum {
+    SL_INTERPOLATE_NEAREST,
+    SL_INTERPOLATE_LINEAR,
+    SL_INTERPOLATE_CUBIC
+} sl_interpolation_mode;
 
 /* Where an output lies among the inputs. */
 typedef enum {
@@ -14,7 +18,7 @@ typedef enum {
     SL_GRID_ASYMMETRIC,
     SL_GRID_TF_HALF_PIXEL_FOR_NN,
     SL_GRID_TF_CROP_AND_RESIZE,
-} sl_resample_grid;
+} sl_interpolation_grid;
 
 typedef enum {
     SL_NEAREST_PREFER_FLOOR,
@@ -25,33 +29,34 @@ typedef enum {
 } sl_nearest_rule;
 
 typedef struct {
-    sl_resample_mode mode;
-    sl_resample_grid grid;
+    sl_interpolation_mode mode;
+    sl_interpolation_grid grid;
     sl_nearest_rule nearest;
     bool antialias, exclude_outside;
     double cubic_a, outside; /* the latter is the value past a crop's edge */
-} sl_resample_method;
+} sl_interpolation_method;
 
 typedef struct {
     int64_t in, out; /* both at least 1 */
     /* The scale is grown / from. Kept apart, they put exact ties on the right side. */
     double grown, from;
     double crop_start, crop_end; /* as fractions of the axis */
-} sl_resample_axis;
+} sl_interpolation_axis;
 
 /* From [outer, in, inner] to [outer, out, inner]. Unless the mode is nearest, the type is float32
  * or float64. */
 typedef struct {
-    const sl_resample_method *method;
-    sl_resample_axis axis;
+    const sl_interpolation_method *method;
+    sl_interpolation_axis axis;
     sl_dtype dtype;
     int64_t outer, inner;
     const void *x;
     void *y;
     int threads;
-    void *scratch; /* sl_resample_scratch_bytes of it */
-} sl_resample;
+    void *scratch; /* sl_interpolation_scratch_bytes of it */
+} sl_interpolation;
 
 /* Saturates. */
-int64_t sl_resample_scratch_bytes(const sl_resample_method *method, const sl_resample_axis *axis);
-void sl_resample_run(const sl_resample *pass);
+int64_t sl_interpolation_scratch_bytes(const sl_interpolation_method *method,
+                                       const sl_interpolation_axis *axis);
+void sl_interpolation_run(const sl_interpolation *pass);
