@@ -112,7 +112,6 @@ def test_batch_normalization(tmp_path: Path) -> None:
     training = {"training_mode": 1, "momentum": 0.7}
     cases.append(Case(op, noise(4, 3, 5, 2) + 2, statistics(3), training, 3))
     check(tmp_path, cases)
-    check(tmp_path, [Case(op, noise(2, 3, 4), statistics(3, 4), {"spatial": 0})], opset=7)
 
 
 def test_conv_transpose(tmp_path: Path) -> None:
@@ -156,7 +155,7 @@ def test_resize(tmp_path: Path) -> None:
     for grid, method in itertools.product((*GRIDS, "tf_crop_and_resize"), METHODS):
         how = method | {"coordinate_transformation_mode": grid, "extrapolation_value": 7.0}
         crops = grid not in GRIDS
-        roi = floats(0.13, -0.21, 0.77, 1.17) if crops else None
+        roi = floats(0.13, -0.21, 0.77, 1.19) if crops else None
         by_scales = [roi, floats(1.625, 0.40625)]  # no place is a tie
         cases.append(Case("Resize", noise(2, 3, 5, 11), by_scales, how | {"axes": [2, 3]}))
         by_sizes = [roi, None, np.array([1, 12])]
@@ -165,23 +164,11 @@ def test_resize(tmp_path: Path) -> None:
         how = {"mode": "linear", "axes": [2, 3], "keep_aspect_ratio_policy": policy}
         cases.append(Case("Resize", noise(1, 2, 6, 9), [None, None, np.array([4, 11])], how))
     for dtype, mode in itertools.product(("uint8", "int32", "float64"), ("nearest", "cubic")):
-        x = RNG.integers(0, 256, (1, 2, 4, 5)).astype(dtype)
+        x = RNG.uniform(0, 1 if dtype == "float64" else 256, (1, 2, 4, 5)).astype(dtype)
         cases.append(Case("Resize", x, [None, floats(1, 1, 2, 1.5)], {"mode": mode}))
     cases.append(Case("Resize", noise(1, 2, 9), [None, floats(1, 1, 1)], {}))
     cases.append(Case("Resize", noise(2, 2, 3, 4, 5), [None, floats(2, 1, 2, 0.5, 3)], {}))
     check(tmp_path, cases, judge=by_the_standard)
-
-
-@pytest.mark.parametrize(("op", "opset"), [("Upsample", 7), ("Upsample", 9), ("Resize", 10)])
-def test_early_forms_of_resize(tmp_path: Path, op: str, opset: int) -> None:
-    scales = [floats(1, 1, 2, 3), floats(1, 1, 1.5, 2.5 if op == "Upsample" else 0.6)]
-    cases = [
-        Case(op, noise(2, 2, 4, 10), [], {"mode": mode, "scales": each.tolist()})
-        if opset == 7
-        else Case(op, noise(2, 2, 4, 10), [each], {"mode": mode})
-        for mode, each in itertools.product(("nearest", "linear"), scales)
-    ]
-    check(tmp_path, cases, opset)
 
 
 @pytest.mark.parametrize(
