@@ -26,12 +26,14 @@ static json_t *parameter(void) {
         {"default", json_object(), "Its value where nothing else gives one."},
         {"env", text(), "An environment variable that gives it."},
         {"file", text(), "A JSON file that gives it, under `key`."},
-        {"key", text(), "A key at the top level of `file`."},
+        {"key", text(), "A key in `file`. A dot steps into a map or a list, as in depths.0."},
         {"path", flag(), "Whether the value is a path, relative to the file that wrote it."},
         {"choices", sl_schema_either(sl_schema_list(text()), sl_schema_ref("map")),
-         "The values that are allowed. A map also says what each stands for."});
-    declared = sl_schema_demand(
-        declared, json_pack("{s:{s:[s], s:[s]}}", "dependencies", "file", "key", "key", "file"));
+         "The values that are allowed. A map also says what each stands for."},
+        {"otherwise", json_object(), "What a value that is not among `choices` stands for."});
+    declared =
+        sl_schema_demand(declared, json_pack("{s:{s:[s], s:[s], s:[s]}}", "dependencies", "file",
+                                             "key", "key", "file", "otherwise", "choices"));
     return json_pack("{s:{s:s}, s:o}", "if", "type", "object", "then", declared);
 }
 

@@ -9,8 +9,9 @@
 #include "io/config/loader.h"
 #include "io/config/variables.h"
 
-enum { DEFAULT, ENV, FILE_KEY, KEY, PATH, CHOICES, KEY_COUNT };
-static const char *const keys[KEY_COUNT] = {"default", "env", "file", "key", "path", "choices"};
+enum { DEFAULT, ENV, FILE_KEY, KEY, PATH, CHOICES, OTHERWISE, KEY_COUNT };
+static const char *const keys[KEY_COUNT] = {"default", "env",     "file",     "key",
+                                            "path",    "choices", "otherwise"};
 
 static const char round_name[] = "index";
 
@@ -80,6 +81,19 @@ static const char *number_text(sl_region *region, double number) {
     return text && strtod(text, NULL) == number ? text : sl_region_format(region, "%.17g", number);
 }
 
+/* Unless the key is there as it is, each dot in it steps into a map or a list. */
+static const json_t *find_member(const json_t *json, const char *key) {
+    if (json_object_get(json, key)) return json_object_get(json, key);
+    for (;; key++) {
+        const size_t size = strcspn(key, ".");
+        const bool numbered = json_is_array(json) && size > 0 && strspn(key, "0123456789") == size;
+        json = numbered ? json_array_get(json, strtoul(key, NULL, 10))
+                        : json_object_getn(json, key, size);
+        key += size;
+        if (!*key) return json;
+    }
+}
+
 static const sl_yaml *from_file(declaration *d) {
     sl_loader *loader = d->loader;
     if (!d->values[FILE_KEY]) return NULL;
@@ -88,7 +102,7 @@ static const sl_yaml *from_file(declaration *d) {
     const json_t *json =
         path && key ? sl_loader_json(loader, path, d->values[FILE_KEY]->place) : NULL;
     if (!json) return &broken;
-    const json_t *found = json_object_get(json, key);
+    const json_t *found = find_member(json, key);
     if (!found || json_is_null(found)) return NULL;
     d->origin = key;
     if (json_is_number(found))
@@ -141,6 +155,7 @@ static const sl_yaml *choose(const declaration *d, const sl_yaml *value) {
         if (!names[i]) return &broken;
         if (strcmp(names[i], value->text) == 0) return choice;
     }
+    if (d->values[OTHERWISE]) return d->values[OTHERWISE];
     sl_loader_unknown(loader, sl_yaml_key_place(d->entry), d->origin, value->text, names,
                       choices->count);
     return &broken;
@@ -159,6 +174,8 @@ static bool read_declaration(declaration *d, sl_yaml *entry) {
     if (!sl_read_keys(loader, entry, "key", keys, KEY_COUNT, d->values)) return false;
     if (!d->values[FILE_KEY] != !d->values[KEY])
         return sl_loader_fail(loader, entry->place, "give both 'file' and 'key', or neither");
+    if (d->values[OTHERWISE] && !d->values[CHOICES])
+        return sl_loader_fail(loader, entry->place, "'otherwise' needs 'choices'");
     return !d->values[PATH] || sl_read_bool(loader, d->values[PATH], &d->is_path);
 }
 
