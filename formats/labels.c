@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "formats/data/lines.h"
+
 static const char *key_of(const json_t *config) {
     return json_is_array(json_object_get(config, "label_names")) ? "label_names" : "id2label";
 }
@@ -34,4 +36,13 @@ sl_code sl_labels_read(const json_t *config, int64_t count, sl_region *region,
                    "%s must map numbers from 0 to %" PRId64
                    " to text, since the model gives %" PRId64 " logits",
                    key_of(config), count - 1, count);
+}
+
+sl_code sl_labels_load_lines(const char *path, int64_t count, sl_tensor *out_names, sl_status *st) {
+    SL_TRY(sl_lines_load(path, out_names, st));
+    sl_lines_trim(out_names);
+    if (count < 0 || out_names->shape[0] == count) return SL_OK;
+    return sl_fail(st, SL_INVALID_INPUT,
+                   "%s has %" PRId64 " labels, but there are %" PRId64 " numbers to choose from",
+                   path, out_names->shape[0], count);
 }

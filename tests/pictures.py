@@ -1,11 +1,14 @@
 """Generated pictures, as files of every kind, and what Pillow makes of them."""
 
 import io
+import json
 import struct
 import zlib
 
 import numpy as np
 from PIL import Image, ImageOps
+
+from models import node, onnx_model
 
 FILTERS = {
     "bilinear": Image.Resampling.BILINEAR,
@@ -69,3 +72,22 @@ def framed(image, resize=None, filter="bilinear", crop=None, crop_rounding="down
 
 def normalized(pixels, mean, std):
     return ((pixels / 255 - mean) / std).astype(np.float32).transpose(2, 0, 1)
+
+
+STEPS = {"size": [6, 5], "image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.3, 0.4]}
+LABELS = [f"class {letter}" for letter in "abcdefg"]
+
+
+def tiny_classifier(folder, shape=("batch", 3, 6, 5), softmax=False, dtype="float32", **files):
+    """A folder whose model is one linear layer. `files` replace its JSON files; None omits one."""
+    weights = np.random.default_rng(0).normal(0, 0.2, (np.prod(shape[1:]), len(LABELS)))
+    nodes = [node("Flatten", "pixels", "flat"), node("MatMul", "flat w", "out")]
+    nodes += [node("Softmax", "out", "odds")] * softmax
+    folder.mkdir()
+    inputs, constants = {"pixels": (dtype, shape)}, {"w": weights.astype(dtype)}
+    onnx_model(folder / "model.onnx", nodes, inputs, nodes[-1].output, constants)
+    config = {"architectures": ["TinyForImageClassification"], "id2label": dict(enumerate(LABELS))}
+    for name, content in {"config": config, "preprocessor_config": STEPS, **files}.items():
+        if content is not None:
+            (folder / f"{name}.json").write_text(json.dumps(content))
+    return folder

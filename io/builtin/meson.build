@@ -4,6 +4,7 @@ builtin_configs = []
 foreach name : [
   'bert', 'bert-classifier', 'bert-dense', 'bert-head', 'bert-layer', 'bert-norm', 'bert-silu',
   'bert-stack', 'distilbert', 'distilbert-classifier', 'roberta', 'roberta-classifier',
+  'resnet', 'resnet-basic', 'resnet-block', 'resnet-bottleneck', 'resnet-conv', 'vit', 'vit-layer',
 ]
   builtin_configs += meson.project_source_root() / 'configs' / name + '.yaml'
 endforeach

@@ -82,8 +82,8 @@ const sl_inliner sl_inliners[] = {
       .attributes = onnx_attributes},
      build_onnx},
     {{.name = "model",
-      .summary =
-          "A model folder. It takes text and an optional pair, and has the folder's outputs.",
+      .summary = "A model folder. It takes text and an optional pair, or a picture, and has the "
+                 "folder's outputs.",
       .inputs = no_ports,
       .attributes = model_attributes},
      build_model},

@@ -2,11 +2,9 @@
  * and devices see a plain top_k. */
 #include "formats/labels.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
-#include "formats/data/lines.h"
 #include "io/config/node.h"
 #include "nodes/nn/ops.h"
 #include "nodes/tensor/ops.h"
@@ -39,20 +37,13 @@ static sl_code from_config(sl_region *region, const json_t *config, int64_t clas
 static sl_code read_names(sl_region *region, const char *path, int64_t classes,
                           sl_tensor *out_names, sl_status *st) {
     const char *dot = strrchr(path, '.');
-    if (dot && strcasecmp(dot, ".json") == 0) {
-        json_t *config;
-        SL_TRY(sl_json_read(path, &config, st));
-        const sl_code code = from_config(region, config, classes, out_names, st);
-        json_decref(config);
-        if (code != SL_OK) return sl_context(st, "%s", path);
-    } else {
-        SL_TRY(sl_lines_load(path, out_names, st));
-        sl_lines_trim(out_names);
-    }
-    if (classes < 0 || out_names->shape[0] == classes) return SL_OK;
-    return sl_fail(st, SL_INVALID_INPUT,
-                   "%s has %" PRId64 " labels, but there are %" PRId64 " numbers to choose from",
-                   path, out_names->shape[0], classes);
+    if (!dot || strcasecmp(dot, ".json") != 0)
+        return sl_labels_load_lines(path, classes, out_names, st);
+    json_t *config;
+    SL_TRY(sl_json_read(path, &config, st));
+    const sl_code code = from_config(region, config, classes, out_names, st);
+    json_decref(config);
+    return code == SL_OK ? SL_OK : sl_context(st, "%s", path);
 }
 
 static sl_code add_lookup(sl_loader *loader, const sl_node *top_k, const sl_tensor *names,

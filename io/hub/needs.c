@@ -75,6 +75,8 @@ static sl_code gather_vocabulary(const gathering *g) {
 }
 
 static sl_code gather_settings(const gathering *g) {
+    if (sl_config_is_timm(g->config)) return SL_OK;
+    if (sl_config_classifies_images(g->config)) return required(g, "preprocessor_config.json");
     bool present;
     SL_TRY(optional(g, "tokenizer.json", &present));
     if (!present) SL_TRY(gather_vocabulary(g));
@@ -136,14 +138,14 @@ static sl_code gather_weights(gathering *g, const char *model) {
 /* No weights are fetched that nothing could run. */
 static sl_code gather_checkpoint(const gathering *g) {
     bool present = false;
-    if (sl_family_of(g->config)) SL_TRY(optional(g, "model.safetensors", &present));
+    if (sl_config_is_built_in(g->config)) SL_TRY(optional(g, "model.safetensors", &present));
     if (present) return SL_OK;
     sl_text lack = {"model.onnx or onnx/model.onnx, "};
-    if (sl_family_of(g->config))
+    if (sl_config_is_built_in(g->config))
         sl_text_append(&lack, "nor a model.safetensors");
     else
         sl_text_append(&lack, "and the model type '%.40s' is not built in",
-                       sl_json_text(g->config, "model_type", ""));
+                       sl_config_type(g->config));
     return advise_export(g, lack.text);
 }
 

@@ -55,3 +55,14 @@ typedef struct {
 } sl_model_head;
 
 extern const sl_model_head sl_classifier_head, sl_embedding_head;
+
+/* classifier.c: for logits of two axes, whose second has `count` entries. The two that give a value
+ * give NULL after reporting. */
+sl_code sl_model_check_logits(const sl_model_build *build, const sl_value *logits);
+sl_value *sl_model_add_scores(const sl_model_build *build, sl_value *logits, int64_t count);
+sl_value *sl_model_label_table(const sl_model_build *build, sl_dim count);
+
+/* images.c: the value for the ONNX model's input, or with NULL for a built-in file's; NULL after
+ * reporting. And the head that reads the model's results. */
+sl_value *sl_model_add_pixels(const sl_model_build *build, const sl_onnx_input *input);
+sl_code sl_model_add_image_head(const sl_model_build *build, sl_model_outputs *out_outputs);

@@ -14,6 +14,8 @@ static bool is_encoder(const json_t *config) {
 static sl_code choose_file(const sl_model_build *build, const sl_safetensors *weights,
                            const char **out_path) {
     const json_t *config = build->layout.config;
+    *out_path = sl_image_classifier_of(config);
+    if (*out_path) return SL_OK;
     const sl_family *family = sl_family_of(config);
     *out_path = family->encoder;
     if (is_encoder(config)) return SL_OK;
@@ -36,7 +38,13 @@ static sl_code inline_file(const sl_model_build *build, const char *path, sl_ter
     const sl_node *tokenize = build->tokenize;
     sl_map inputs = {0};
     bool listed = true;
-    for (int i = 0; listed && i < tokenize->out_count; i++) {
+    if (!tokenize) {
+        static const char name[] = "pixel_values";
+        sl_value *pixels = sl_model_add_pixels(build, NULL);
+        if (!pixels) return SL_INVALID_INPUT;
+        listed = sl_map_put(&inputs, name, strlen(name), pixels);
+    }
+    for (int i = 0; listed && tokenize && i < tokenize->out_count; i++) {
         const char *name = tokenize->op->outputs[i].name;
         listed = sl_map_put(&inputs, name, strlen(name), tokenize->out[i]);
     }

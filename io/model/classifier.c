@@ -1,47 +1,27 @@
 /* The head of a classifier or reranker: scores and labels, as transformers' text-classification
  * pipeline gives them. */
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "formats/labels.h"
 #include "io/model/build.h"
 #include "nodes/math/ops.h"
 #include "nodes/nn/ops.h"
 #include "nodes/tensor/ops.h"
 
-enum { MAX_LABELS = 1 << 20 };
-
-static sl_code name_labels(const sl_model_build *build, sl_string names[], int64_t count) {
-    const sl_folder *folder = &build->folder;
-    const json_t *given = json_object_get(build->layout.config, "id2label");
-    bool valid = !given || json_is_null(given) || json_is_object(given);
-    size_t found = 0;
-    for (int64_t i = 0; i < count; i++) {
-        char key[24];
-        snprintf(key, sizeof key, "%" PRId64, i);
-        const char *name = sl_json_text(given, key, NULL);
-        found += name != NULL;
-        if (!name) name = sl_region_format(folder->region, "LABEL_%s", key);
-        if (!name) return sl_folder_no_memory(folder);
-        names[i] = (sl_string){name, strlen(name)};
-    }
-    if (valid && found == json_object_size(given)) return SL_OK;
-    return sl_folder_problem(folder,
-                             "config.json: id2label must map numbers from 0 to %" PRId64
-                             " to text, since the model gives %" PRId64 " logits",
-                             count - 1, count);
-}
-
-static sl_value *label_table(const sl_model_build *build, sl_dim count) {
+sl_value *sl_model_label_table(const sl_model_build *build, sl_dim count) {
     sl_string *names = sl_region_alloc(build->folder.region, (size_t)count, sizeof *names);
     if (!names) return sl_model_no_memory(build);
-    if (name_labels(build, names, count) != SL_OK) return NULL;
+    sl_status st;
+    if (sl_labels_read(build->layout.config, count, build->folder.region, names, &st) != SL_OK) {
+        (void)sl_folder_problem(&build->folder, "config.json: %s", st.text);
+        return NULL;
+    }
     sl_tensor table = sl_tensor_shaped(SL_STRING, 1, &count);
     sl_tensor_attach(&table, names);
     return sl_model_constant(build, "label_names", &table);
 }
 
-static sl_value *add_scores(const sl_model_build *build, sl_value *logits, int64_t count) {
+sl_value *sl_model_add_scores(const sl_model_build *build, sl_value *logits, int64_t count) {
     const char *problem = sl_json_text(build->layout.config, "problem_type", "");
     if (strcmp(problem, "regression") == 0) return logits;
     bool apart = count == 1 || strcmp(problem, "multi_label_classification") == 0;
@@ -53,21 +33,28 @@ static sl_value *first_column(const sl_model_build *build, const char *name, sl_
     return sl_model_add(build, &sl_op_gather, name, inputs, 2, (sl_model_attr[]){{"axis", 1}, {0}});
 }
 
+sl_code sl_model_check_logits(const sl_model_build *build, const sl_value *logits) {
+    sl_dim count = logits->tensor.shape[1];
+    if (sl_dim_known(build->graph->symbols, count) && count >= 1 && count <= SL_MAX_LABELS)
+        return SL_OK;
+    return sl_folder_problem(&build->folder,
+                             "the model's logits are %s; expected a fixed 1 to %d for each %s",
+                             sl_shape_text(build->graph->symbols, &logits->tensor).text,
+                             SL_MAX_LABELS, build->layout.preprocessor ? "picture" : "text");
+}
+
 static sl_code add_classifier(const sl_model_build *build, sl_value *result,
                               sl_model_outputs *out_outputs) {
+    SL_TRY(sl_model_check_logits(build, result));
     sl_dim count = result->tensor.shape[1];
-    if (!sl_dim_known(build->graph->symbols, count) || count < 1 || count > MAX_LABELS)
-        return sl_folder_problem(
-            &build->folder, "the model's logits are %s; expected a fixed 1 to %d for each text",
-            sl_shape_text(build->graph->symbols, &result->tensor).text, MAX_LABELS);
     sl_value *logits = sl_model_cast(build, result, "logits_float32", SL_F32);
     /* Logits are ranked, not scores, which round to the same 0 or 1 far from the border. */
     sl_value *inputs[] = {logits, sl_model_integer(build, "label_count", count)};
     sl_value *ranked = sl_model_add(build, &sl_op_top_k, "ranking", inputs, 2, NULL);
     if (!ranked) return SL_INVALID_INPUT;
-    sl_value *lookup[] = {label_table(build, count), ranked->producer->out[1]};
+    sl_value *lookup[] = {sl_model_label_table(build, count), ranked->producer->out[1]};
     sl_value *labels = sl_model_add(build, &sl_op_gather, "labels", lookup, 2, NULL);
-    sl_value *scores = add_scores(build, ranked, count);
+    sl_value *scores = sl_model_add_scores(build, ranked, count);
     sl_value *score = first_column(build, "score", scores);
     sl_value *label = first_column(build, "label", labels);
     *out_outputs = (sl_model_outputs){

@@ -54,7 +54,9 @@ static sl_code add_tokenizer(sl_model_build *build) {
     return SL_OK;
 }
 
-static sl_code add_onnx(sl_model_build *build, sl_onnx *model) {
+typedef sl_value *feeder(const sl_model_build *build, const sl_onnx_input *input);
+
+static sl_code add_onnx(sl_model_build *build, sl_onnx *model, feeder *feed) {
     const sl_onnx_ports *ports = build->ports = sl_onnx_ports_of(model);
     size_t count = (size_t)ports->input_count + (size_t)ports->output_count;
     sl_value **inputs = sl_region_alloc(build->folder.region, count, sizeof(sl_value *));
@@ -63,7 +65,7 @@ static sl_code add_onnx(sl_model_build *build, sl_onnx *model) {
 
     bool fed = true;
     for (int i = 0; i < ports->input_count; i++) {
-        inputs[i] = sl_model_feed(build, &ports->inputs[i]);
+        inputs[i] = feed(build, &ports->inputs[i]);
         fed = fed && inputs[i];
     }
     if (!fed) return SL_INVALID_INPUT;
@@ -73,6 +75,7 @@ static sl_code add_onnx(sl_model_build *build, sl_onnx *model) {
 }
 
 static sl_code add_head(const sl_model_build *build, sl_model_outputs *out_outputs) {
+    if (build->layout.preprocessor) return sl_model_add_image_head(build, out_outputs);
     for (size_t i = 0; i < SL_COUNT_OF(heads); i++) {
         int found = heads[i]->find(build);
         if (found >= 0) return heads[i]->add(build, build->results[found], out_outputs);
@@ -94,6 +97,7 @@ static sl_code add_head(const sl_model_build *build, sl_model_outputs *out_outpu
 }
 
 static void mark_padding(const sl_model_build *build, bool masked) {
+    if (!build->tokenize) return;
     if (!masked) {
         sl_log(SL_LOG_WARNING,
                "%s takes no attention_mask, so padding a text to the length of others may change "
@@ -116,17 +120,33 @@ static sl_code add_checkpoint(const sl_model_build *build, sl_model_outputs *out
     return SL_OK;
 }
 
-static sl_code add_model(sl_model_build *build, sl_model_outputs *out_outputs) {
+static sl_code open_folder(sl_model_build *build) {
     SL_TRY(locate(build));
-    SL_TRY(sl_folder_read_layout(&build->folder, &build->layout));
-    SL_TRY(add_tokenizer(build));
-    SL_TRY(sl_model_fill_card(build));
+    return sl_folder_read_layout(&build->folder, &build->layout);
+}
+
+static sl_code add_export(sl_model_build *build, sl_onnx *model, sl_model_outputs *out_outputs) {
+    const int input_count = sl_onnx_ports_of(model)->input_count;
+    if (build->layout.preprocessor && input_count != 1)
+        return sl_folder_problem(&build->folder,
+                                 "the model has %d inputs; expected one, for pixels", input_count);
+    SL_TRY(add_onnx(build, model, build->tokenize ? sl_model_feed : sl_model_add_pixels));
+    SL_TRY(add_head(build, out_outputs));
+    mark_padding(build, sl_onnx_find_input(model, "attention_mask") >= 0);
+    return SL_OK;
+}
+
+static sl_code add_model(sl_model_build *build, sl_model_outputs *out_outputs) {
+    if (build->layout.tokenizer) {
+        SL_TRY(add_tokenizer(build));
+        SL_TRY(sl_model_fill_card(build));
+    } else if (build->use->text_pair) {
+        return sl_folder_problem(&build->folder, "%s", "an image classifier takes no pair");
+    }
     if (!build->layout.onnx) return add_checkpoint(build, out_outputs);
     sl_onnx *model = sl_onnx_open(build->layout.onnx, build->use->place, build->folder.problems);
     if (!model) return SL_INVALID_INPUT;
-    sl_code code = add_onnx(build, model);
-    if (code == SL_OK) code = add_head(build, out_outputs);
-    if (code == SL_OK) mark_padding(build, sl_onnx_find_input(model, "attention_mask") >= 0);
+    sl_code code = add_export(build, model, out_outputs);
     sl_onnx_close(model);
     return code;
 }
@@ -135,32 +155,38 @@ sl_code sl_model_inline(sl_graph *graph, const sl_model_use *use, const sl_model
                         sl_model_outputs *out_outputs, sl_problems *problems) {
     sl_model_build build = {
         graph, use, settings, {use->source, use->place, problems, &graph->region}};
-    sl_code code = add_model(&build, out_outputs);
+    sl_code code = open_folder(&build);
+    if (code == SL_OK) code = add_model(&build, out_outputs);
     json_decref(build.layout.config);
     return code;
 }
 
-static sl_code fill_graph(sl_graph *graph, const char *source, const sl_model_settings *settings,
-                          sl_problems *problems) {
-    const sl_folder named = {source, .problems = problems};
-    if (!graph) return sl_folder_no_memory(&named);
-    sl_tensor texts = sl_tensor_shaped(SL_STRING, 1, &graph->rows);
-    sl_model_use use = {source};
-    use.text = sl_graph_input(graph, "text", &texts, false);
-    use.text_pair = sl_graph_input(graph, "text_pair", &texts, true);
-    if (!use.text || !use.text_pair) return sl_folder_no_memory(&named);
+/* `use` is the build's, and gets the graph's inputs. */
+static sl_code fill_graph(sl_model_build *build, sl_model_use *use) {
+    sl_graph *graph = build->graph;
+    SL_TRY(open_folder(build));
+    const bool for_texts = build->layout.tokenizer != NULL;
+    sl_tensor type = sl_tensor_shaped(for_texts ? SL_STRING : SL_BYTES, 1, &graph->rows);
+    use->text = sl_graph_input(graph, for_texts ? "text" : "image", &type, false);
+    if (for_texts) use->text_pair = sl_graph_input(graph, "text_pair", &type, true);
+    if (!use->text || (for_texts && !use->text_pair)) return sl_folder_no_memory(&build->folder);
     sl_model_outputs outputs = {0};
-    SL_TRY(sl_model_inline(graph, &use, settings, &outputs, problems));
-    for (size_t i = 0; i < outputs.count; i++)
+    SL_TRY(add_model(build, &outputs));
+    for (size_t i = 0; i < outputs.count - outputs.spare; i++)
         if (!sl_graph_output(graph, outputs.items[i].name, outputs.items[i].value))
-            return sl_folder_no_memory(&named);
+            return sl_folder_no_memory(&build->folder);
     return SL_OK;
 }
 
 sl_graph *sl_model_load(const char *source, const char *name, const sl_model_settings *settings,
                         sl_problems *problems) {
     sl_graph *graph = sl_graph_create(name);
-    if (fill_graph(graph, source, settings, problems) == SL_OK) return graph;
+    sl_model_use use = {source};
+    sl_model_build build = {
+        graph, &use, settings, {source, .problems = problems, graph ? &graph->region : NULL}};
+    sl_code code = graph ? fill_graph(&build, &use) : sl_folder_no_memory(&build.folder);
+    json_decref(build.layout.config);
+    if (code == SL_OK) return graph;
     sl_graph_destroy(graph);
     return NULL;
 }

@@ -1,4 +1,5 @@
-/* Model folders, laid out as on the Hugging Face hub, as graphs from text to the model's answer. */
+/* Model folders, laid out as on the Hugging Face hub, as graphs from a text or a picture to the
+ * model's answer. */
 #pragma once
 
 #include "engine/graph.h"
@@ -10,8 +11,8 @@ typedef struct {
     const char *prefix;    /* the nodes are named PREFIX/NAME; NULL for NAME alone */
     const sl_group *group; /* of every node added, or NULL */
     sl_place place;        /* where the model is named; its file must live as long as the graph */
-    sl_value *text;        /* string [rows] */
-    sl_value *text_pair;   /* likewise, or NULL */
+    sl_value *text;        /* string [rows]; for an image classifier, bytes [rows] */
+    sl_value *text_pair;   /* string [rows], or NULL */
 } sl_model_use;
 
 /* A built-in pipeline file in the place of a folder's ONNX model. */
@@ -37,6 +38,7 @@ enum { SL_MODEL_MAX_OUTPUTS = 5 };
 typedef struct {
     sl_terminal items[SL_MODEL_MAX_OUTPUTS];
     size_t count;
+    size_t spare; /* of those, the last: large ones that only a pipeline file can ask for */
 } sl_model_outputs;
 
 /* Appends the tokenizer, the model and its head to `graph`. A failure is added to `problems` and
@@ -44,7 +46,7 @@ typedef struct {
 sl_code sl_model_inline(sl_graph *graph, const sl_model_use *use, const sl_model_settings *settings,
                         sl_model_outputs *out_outputs, sl_problems *problems);
 
-/* A graph called `name` that holds the model alone, with the inputs `text` and, optionally,
- * `text_pair`. Gives NULL after adding to `problems`. */
+/* A graph called `name` that holds the model alone, with the input `image`, or `text` and,
+ * optionally, `text_pair`. Gives NULL after adding to `problems`. */
 sl_graph *sl_model_load(const char *source, const char *name, const sl_model_settings *settings,
                         sl_problems *problems);

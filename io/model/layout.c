@@ -32,10 +32,20 @@ sl_code sl_folder_read_json(const sl_folder *folder, const char *name, bool requ
     return sl_problem(folder->problems, folder->place, "%s", st.text);
 }
 
-static sl_code find_tokenizer(const sl_folder *folder, const char **out_path) {
+/* The file that says how an input becomes numbers: a tokenizer's, or else an image processor's. */
+static sl_code find_preparation(const sl_folder *folder, const json_t *config,
+                                sl_folder_layout *layout) {
     static const char *const names[] = {"tokenizer.json", "vocab.txt", "vocab.json", NULL};
-    SL_TRY(find_file(folder, names, out_path));
-    if (*out_path) return SL_OK;
+    const char *steps = sl_config_is_timm(config) ? "config.json" : "preprocessor_config.json";
+    const bool for_images = sl_config_classifies_images(config);
+    if (!for_images) SL_TRY(find_file(folder, names, &layout->tokenizer));
+    if (layout->tokenizer) return SL_OK;
+    SL_TRY(find_file(folder, (const char *const[]){steps, NULL}, &layout->preprocessor));
+    if (layout->preprocessor) return SL_OK;
+    if (for_images)
+        return sl_folder_problem(
+            folder, "preprocessor_config.json is missing; %s writes one",
+            "transformers' AutoImageProcessor.from_pretrained(MODEL).save_pretrained(FOLDER)");
     return sl_folder_problem(
         folder, "tokenizer.json is missing, and so are vocab.txt and vocab.json; %s writes one",
         "transformers' AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)");
@@ -58,17 +68,18 @@ static sl_code find_model(const sl_folder *folder, const json_t *config, sl_fold
     SL_TRY(find_file(folder, others, &other));
     if (!other)
         return sl_folder_problem(folder, "%s is missing%s", "model.onnx or onnx/model.onnx",
-                                 sl_family_of(config) ? ", and so is model.safetensors" : "");
+                                 sl_config_is_built_in(config) ? ", and so is model.safetensors"
+                                                               : "");
     const char *name = strrchr(other, '/') + 1;
     const bool readable = strcmp(name, others[0]) == 0;
     if (readable) layout->checkpoint = other;
     /* Without config.json, which is reported, nothing says whether it needs an export. */
-    if (readable && (!config || sl_family_of(config))) return SL_OK;
+    if (readable && (!config || sl_config_is_built_in(config))) return SL_OK;
     sl_text why = {""};
     sl_text_append(&why, "there is a %s but no model.onnx or onnx/model.onnx", name);
     if (readable)
         sl_text_append(&why, ", and the model type '%.40s' is not built in",
-                       sl_json_text(config, "model_type", ""));
+                       sl_config_type(config));
     return sl_folder_advise_export(folder, config, why.text);
 }
 
@@ -111,14 +122,18 @@ sl_code sl_folder_read_layout(const sl_folder *folder, sl_folder_layout *out_lay
         return sl_folder_problem(folder, "%s", "this is a file; expected a model folder");
 
     json_t *config, *tokenizer_config, *sentence_config;
-    bool failed = find_tokenizer(folder, &out_layout->tokenizer) != SL_OK;
-    failed |= sl_folder_read_json(folder, "config.json", true, &config) != SL_OK;
+    bool failed = sl_folder_read_json(folder, "config.json", false, &config) != SL_OK;
+    const bool lacks_config = !failed && !config;
+    failed |= find_preparation(folder, config, out_layout) != SL_OK;
     failed |= find_model(folder, config, out_layout) != SL_OK;
+    /* An image classifier in ONNX needs it only for its labels. */
+    if (lacks_config && !(out_layout->preprocessor && out_layout->onnx))
+        failed |= sl_folder_problem(folder, "%s", "config.json is missing") != SL_OK;
     failed |=
         sl_folder_read_json(folder, "tokenizer_config.json", false, &tokenizer_config) != SL_OK;
     failed |=
         sl_folder_read_json(folder, "sentence_bert_config.json", false, &sentence_config) != SL_OK;
-    if (!failed) {
+    if (!failed && out_layout->tokenizer) {
         out_layout->max_tokens = max_tokens(folder, config, tokenizer_config, sentence_config);
         out_layout->first_position = first_position(config);
         out_layout->lowercase = sl_json_flag(sentence_config, "do_lower_case", false);

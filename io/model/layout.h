@@ -15,8 +15,8 @@ typedef struct {
 } sl_folder;
 
 typedef struct {
-    const char *tokenizer;
-    const char *onnx, *checkpoint; /* the path of one of them */
+    const char *tokenizer, *preprocessor; /* the path of one of them: for texts, or for pictures */
+    const char *onnx, *checkpoint;        /* likewise */
     int64_t max_tokens;
     int64_t first_position; /* the position id of a text's first token */
     bool lowercase;

@@ -1,1 +1,2 @@
-sources += files('build.c', 'card.c', 'checkpoint.c', 'classifier.c', 'embedding.c', 'folder.c', 'layout.c')
+sources += files('build.c', 'card.c', 'checkpoint.c', 'classifier.c', 'embedding.c', 'folder.c', 'images.c',
+                 'layout.c')

@@ -4,8 +4,6 @@
 #include "nodes/image/ops.h"
 
 enum { PREPROCESSOR = SL_FRAMING_PREPROCESSOR, SCALE, MEAN, STD, CHANNELS, LAYOUT };
-enum { RGB, BGR, GREY };
-enum { NCHW, NHWC };
 
 static const double pixel_ns = 1.5;
 
@@ -32,8 +30,8 @@ static sl_code fill_table(const sl_call *call, table *t) {
     SL_TRY(read_numbers(call, STD, "std", steps.std));
     if (call->attr[SCALE].given) steps.scale = call->attr[SCALE].real;
     t->channels = call->attr[CHANNELS].given ? call->attr[CHANNELS].integer
-                  : steps.grey               ? GREY
-                                             : RGB;
+                  : steps.grey               ? SL_GREY
+                                             : SL_RGB;
     for (int c = 0; c < 3; c++) {
         if (steps.std[c] == 0) return sl_fail(call->st, SL_INVALID_INPUT, "'std' must not be 0");
         for (int byte = 0; byte <= UINT8_MAX; byte++)
@@ -53,9 +51,9 @@ static sl_code reshape(sl_call *call) {
     const table *t = call->state ? call->state : &planned;
     if (!call->state) SL_TRY(fill_table(call, &planned));
     SL_TRY(sl_check_pictures(call));
-    const sl_dim *in = call->in[0]->shape, depth = t->channels == GREY ? 1 : 3;
+    const sl_dim *in = call->in[0]->shape, depth = t->channels == SL_GREY ? 1 : 3;
     const sl_dim shapes[][4] = {
-        [NCHW] = {in[0], depth, in[1], in[2]}, [NHWC] = {in[0], in[1], in[2], depth}};
+        [SL_NCHW] = {in[0], depth, in[1], in[2]}, [SL_NHWC] = {in[0], in[1], in[2], depth}};
     *call->out[0] = sl_tensor_shaped(SL_F32, 4, shapes[call->attr[LAYOUT].integer]);
     return SL_OK;
 }
@@ -70,13 +68,13 @@ static void normalize_rows(void *context, int64_t first, int64_t end, int thread
     const sl_call *call = context;
     const table *t = call->state;
     const int64_t pixels = call->in[0]->shape[1] * call->in[0]->shape[2];
-    const bool planar = call->attr[LAYOUT].integer == NCHW;
+    const bool planar = call->attr[LAYOUT].integer == SL_NCHW;
     const int64_t pixel_step = planar ? 1 : 3, channel_step = planar ? pixels : 1;
-    const int red = t->channels == BGR ? 2 : 0;
+    const int red = t->channels == SL_BGR ? 2 : 0;
     for (int64_t row = first; row < end; row++) {
         const uint8_t *from = (const uint8_t *)call->in[0]->data + row * pixels * 3;
         float *to = (float *)call->out[0]->data + row * call->out[0]->strides[0];
-        if (t->channels == GREY) {
+        if (t->channels == SL_GREY) {
             for (int64_t i = 0; i < pixels; i++) to[i] = t->values[0][luma(from + 3 * i)];
             continue;
         }
@@ -98,8 +96,9 @@ static sl_code run(sl_call *call) {
 static const sl_port inputs[] = {{"picture", SL_TYPE(SL_U8)}, {0}};
 static const sl_port outputs[] = {{"pixel_values", SL_TYPE(SL_F32)}, {0}};
 
-static const char *const channel_names[] = {[RGB] = "rgb", [BGR] = "bgr", [GREY] = "grey", NULL};
-static const char *const layout_names[] = {[NCHW] = "nchw", [NHWC] = "nhwc", NULL};
+static const char *const channel_names[] = {
+    [SL_RGB] = "rgb", [SL_BGR] = "bgr", [SL_GREY] = "grey", NULL};
+static const char *const layout_names[] = {[SL_NCHW] = "nchw", [SL_NHWC] = "nhwc", NULL};
 
 static const sl_attribute attributes[] = {
     [PREPROCESSOR] = SL_PREPROCESSOR_ATTRIBUTE,

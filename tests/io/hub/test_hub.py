@@ -17,6 +17,7 @@ from mock_hub import REPOSITORY, Handler, MockHub, etag_of
 from checkpoints import checkpoint
 from harness import BINARY, PATIENCE_S, sluice
 from models import tiny_bert
+from pictures import tiny_classifier
 
 TARGET = f"hf:{REPOSITORY}"
 MODEL = "onnx/model.onnx"
@@ -320,3 +321,16 @@ def test_cache_location(hub: MockHub, tmp_path: Path) -> None:
         assert pull(TARGET, **env).parents[2] == tmp_path / cache
     (tmp_path / "file").touch()
     assert "cannot write to the cache" in refusal(1, "pull", TARGET, HF_HOME=tmp_path / "file")
+
+
+def test_an_image_classifier_needs_its_preprocessor_and_no_tokenizer(
+    hub: MockHub, tmp_path: Path
+) -> None:
+    needed = read_folder(tiny_classifier(tmp_path / "tiny"))
+    hub.publish({**needed, "README.md": b"unused"})
+    assert read_folder(pull()) == needed
+    assert sluice("check", TARGET, env={"HF_HUB_OFFLINE": 1}).returncode == 0
+    del needed["preprocessor_config.json"]
+    hub.publish(needed)
+    done = sluice("pull", TARGET)
+    assert done.returncode == 2 and "has no preprocessor_config.json" in done.stderr
