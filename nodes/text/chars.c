@@ -28,7 +28,15 @@ bool sl_chars_set(sl_chars *chars, const char *text) {
     return sl_chars_decode(chars, (sl_string){text, strlen(text)}, &at, SIZE_MAX);
 }
 
+bool sl_chars_append(sl_chars *chars, const sl_char more[], size_t count) {
+    if (!sl_array_reserve(chars, chars->count + count)) return false;
+    if (count) memcpy(chars->items + chars->count, more, count * sizeof *more);
+    chars->count += count;
+    return true;
+}
+
 void sl_chars_drop_front(sl_chars *chars, size_t count) {
+    if (!count) return;
     chars->count -= count;
     if (chars->count) memmove(chars->items, chars->items + count, chars->count * sizeof(sl_char));
 }
@@ -74,6 +82,10 @@ bool sl_char_is_ideograph(int32_t code) {
     static const int32_t blocks[] = {0x3400,  0x4DBF,  0x4E00,  0x9FFF,  0xF900,  0xFAFF,  0x20000,
                                      0x2A6DF, 0x2A700, 0x2B81F, 0x2B920, 0x2CEAF, 0x2F800, 0x2FA1F};
     return code >= blocks[0] && IN_RANGES(code, blocks);
+}
+
+bool sl_char_is_number(int32_t code) {
+    return has_category(code, UTF8PROC_CATEGORY_ND, UTF8PROC_CATEGORY_NO);
 }
 
 bool sl_char_is_mark(int32_t code) {

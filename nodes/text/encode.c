@@ -1,6 +1,5 @@
 /* From one text or a pair to the tokens that a model reads: truncation and the template. */
 #include <string.h>
-#include <utf8proc.h>
 
 #include "engine/alloc.h"
 #include "nodes/text/tokenizer.h"
@@ -58,22 +57,7 @@ static bool cut_pair(sl_scan scans[2], size_t dropped[2], size_t room) {
     return true;
 }
 
-static void trim(sl_token *token, sl_string text, bool keep_first_space) {
-    const uint8_t *bytes = (const uint8_t *)text.data;
-    uint32_t start = token->end, end = token->start, leading = 0;
-    for (uint32_t at = token->start; at < token->end;) {
-        int32_t code;
-        utf8proc_ssize_t size = utf8proc_iterate(bytes + at, token->end - at, &code);
-        uint32_t next = at + (uint32_t)SL_MAX(size, 1);
-        if (!sl_char_is_space(code)) start = SL_MIN(start, at), end = next;
-        leading += at < start;
-        at = next;
-    }
-    if (!keep_first_space || token->start != 0 || leading != 1) token->start = start;
-    token->end = SL_MAX(end, token->start);
-}
-
-static void fill_slot(sl_encoder *encoder, const sl_template *template, sl_slot slot) {
+static void fill_slot(sl_encoder *encoder, sl_slot slot) {
     sl_tokens *out = &encoder->tokens;
     if (slot.id >= 0) {
         out->items[out->count++] = (sl_token){slot.id, slot.type};
@@ -82,7 +66,6 @@ static void fill_slot(sl_encoder *encoder, const sl_template *template, sl_slot 
     const sl_scan *scan = &encoder->scans[slot.id == SL_SECOND_TEXT];
     SL_EACH (token, scan->tokens) {
         token->type = slot.type;
-        if (template->trim_offsets) trim(token, scan->text, template->keep_first_space);
         out->items[out->count++] = *token;
     }
 }
@@ -99,7 +82,7 @@ sl_code sl_encode(sl_encoder *encoder, const sl_tokenizer *tokenizer, sl_string 
                            source.size);
         sl_scan_start(&scans[i], &tokenizer->scanner, source);
         if (!(keep_ends ? scan_to_end(&scans[i], room, &dropped[i]) : scan_beyond(&scans[i], room)))
-            return sl_no_memory(st);
+            return sl_text_flow_failure(&scans[i].flow, st);
         found += had[i] = scans[i].tokens.count;
     }
     if (found > room) {
@@ -107,7 +90,7 @@ sl_code sl_encode(sl_encoder *encoder, const sl_tokenizer *tokenizer, sl_string 
         if (!pair)
             scans[0].tokens.count = room;
         else if (!cut_pair(scans, dropped, room))
-            return sl_no_memory(st);
+            return sl_text_flow_failure(&scans[!scans[0].flow.scratch.refusal].flow, st);
         for (int i = 0; keep_ends && i < (pair ? 2 : 1); i++)
             keep_last(&scans[i].tokens, had[i], scans[i].tokens.count);
     }
@@ -115,7 +98,7 @@ sl_code sl_encode(sl_encoder *encoder, const sl_tokenizer *tokenizer, sl_string 
     const sl_slots *slots = pair ? &tokenizer->template.pair : &tokenizer->template.single;
     if (!sl_array_reserve(&encoder->tokens, encoder->tokens.count + slots->count + found))
         return sl_no_memory(st);
-    SL_EACH (slot, *slots) fill_slot(encoder, &tokenizer->template, *slot);
+    SL_EACH (slot, *slots) fill_slot(encoder, *slot);
     return SL_OK;
 }
 

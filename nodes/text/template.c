@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "engine/alloc.h"
-#include "nodes/text/steps.h"
+#include "nodes/text/kinds.h"
 
 static sl_slot token_slot(const json_t *spelling, const json_t *id) {
     sl_slot slot = {sl_json_index(id)};
@@ -45,9 +45,15 @@ static sl_code read_bert(sl_template *t, const json_t *json, sl_status *st) {
     return read_fixed(t, json, "cAsBs", "00011", st);
 }
 
+static sl_code read_trimming(sl_template *t, const json_t *json, sl_status *st) {
+    (void)st;
+    if (sl_json_flag(json, "trim_offsets", true))
+        t->trimming = sl_json_flag(json, "add_prefix_space", true) ? SL_TRIM_BUT_FIRST : SL_TRIM;
+    return SL_OK;
+}
+
 static sl_code read_roberta(sl_template *t, const json_t *json, sl_status *st) {
-    t->trim_offsets = sl_json_flag(json, "trim_offsets", true);
-    t->keep_first_space = sl_json_flag(json, "add_prefix_space", true);
+    SL_TRY(read_trimming(t, json, st));
     return read_fixed(t, json, "cAssBs", "000000", st);
 }
 
@@ -105,25 +111,46 @@ static sl_code read_template(sl_template *t, const json_t *json, sl_status *st) 
     return SL_OK;
 }
 
+static sl_code read_any(sl_template *t, const json_t *json, sl_status *st);
+
+static sl_code read_sequence(sl_template *t, const json_t *json, sl_status *st) {
+    const json_t *list = sl_kind_list(json, "processors", st);
+    if (!list) return SL_INVALID_INPUT;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        SL_TRY(read_any(t, json_array_get(list, i), st));
+    return SL_OK;
+}
+
 static const struct {
-    const char *type;
+    sl_kind kind;
     sl_code (*read)(sl_template *template, const json_t *json, sl_status *st);
+    bool has_slots;
 } kinds[] = {
-    {"BertProcessing", read_bert},
-    {"RobertaProcessing", read_roberta},
-    {"TemplateProcessing", read_template},
+    {{"BertProcessing", "cls sep"}, read_bert, true},
+    {{"ByteLevel", "add_prefix_space trim_offsets use_regex"}, read_trimming},
+    {{"RobertaProcessing", "cls sep add_prefix_space trim_offsets"}, read_roberta, true},
+    {{"Sequence", "processors"}, read_sequence},
+    {{"TemplateProcessing", "single pair special_tokens"}, read_template, true},
 };
+
+static sl_code read_any(sl_template *t, const json_t *json, sl_status *st) {
+    const __typeof__(kinds[0]) *entry =
+        sl_kind_find(kinds, "post_processor", json, sl_json_text(json, "type", NULL), st);
+    if (!entry) return SL_UNSUPPORTED;
+    if (entry->has_slots && t->single.count)
+        return sl_fail(st, SL_UNSUPPORTED,
+                       "the post_processor '%s' is not supported after another that adds tokens",
+                       entry->kind.type);
+    return entry->read(t, json, st);
+}
 
 sl_code sl_template_init(sl_template *template, const json_t *json, sl_status *st) {
     *template = (sl_template){0};
-    if (!json || json_is_null(json)) {
-        bool done = spell(&template->single, "A", "0", NULL, NULL) &&
-                    spell(&template->pair, "AB", "01", NULL, NULL);
-        return done ? SL_OK : sl_no_memory(st);
-    }
-    const __typeof__(kinds[0]) *kind =
-        sl_step_find(kinds, "post_processor", sl_json_text(json, "type", NULL), st);
-    return kind ? kind->read(template, json, st) : SL_UNSUPPORTED;
+    if (json && !json_is_null(json)) SL_TRY(read_any(template, json, st));
+    if (template->single.count) return SL_OK;
+    bool done = spell(&template->single, "A", "0", NULL, NULL) &&
+                spell(&template->pair, "AB", "01", NULL, NULL);
+    return done ? SL_OK : sl_no_memory(st);
 }
 
 void sl_template_deinit(sl_template *template) {

@@ -16,10 +16,12 @@ typedef struct {
 
 typedef SL_ARRAY(sl_slot) sl_slots;
 
+/* Whether a token's place leaves out the white space at its ends. */
+typedef enum { SL_TRIM_NOTHING, SL_TRIM, SL_TRIM_BUT_FIRST /* space of the text */ } sl_trimming;
+
 typedef struct {
     sl_slots single, pair;
-    bool trim_offsets;     /* a token's place leaves out the white space at its ends */
-    bool keep_first_space; /* except one space that starts the text */
+    sl_trimming trimming;
 } sl_template;
 
 /* Call sl_template_deinit after a failure too. */

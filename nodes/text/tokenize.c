@@ -171,7 +171,9 @@ static sl_code tokenize_run(sl_call *call) {
     workspace *work = *local;
     sl_code code = encode_rows(call, work);
     if (code == SL_OK) code = write_outputs(call, work);
-    if (work->encoder.tokens.capacity > KEPT_TOKENS) clear_workspace(work);
+    const sl_encoder *encoder = &work->encoder;
+    size_t longest = SL_MAX(encoder->scans[0].most_waiting, encoder->scans[1].most_waiting);
+    if (SL_MAX(encoder->tokens.capacity, longest) > KEPT_TOKENS) clear_workspace(work);
     return code;
 }
 
@@ -191,7 +193,8 @@ static const sl_port outputs[] = {
 };
 
 static const sl_attribute attributes[] = {
-    [SL_TOKENIZE_FILE] = {"tokenizer", SL_ATTR_PATH, "A tokenizer.json file.", .required = true},
+    [SL_TOKENIZE_FILE] = {"tokenizer", SL_ATTR_PATH, "A tokenizer.json, vocab.txt or vocab.json.",
+                          .required = true},
     [SL_TOKENIZE_MAX_TOKENS] = {"max_tokens",
                                 SL_ATTR_INTEGER,
                                 "Longer texts are cut to this many tokens, special ones included.",

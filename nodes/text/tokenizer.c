@@ -3,21 +3,21 @@
 #include <strings.h>
 
 #include "engine/alloc.h"
+#include "nodes/text/kinds.h"
 #include "nodes/text/steps.h"
 #include "nodes/text/vocab_files.h"
 
 static const struct {
-    const char *type;
+    sl_kind kind;
     sl_code (*load)(const json_t *json, sl_vocabulary **out_vocabulary, sl_status *st);
 } models[] = {
-    {"WordPiece", sl_wordpiece_load},
-};
-
-static const struct {
-    const char *type;
-    bool (*split)(sl_scan *scan, sl_chars *text, bool last);
-} pre_tokenizers[] = {
-    {"BertPreTokenizer", sl_split_bert},
+    {{"BPE", "vocab merges unk_token fuse_unk byte_fallback ignore_merges dropout "
+             "continuing_subword_prefix end_of_word_suffix"},
+     sl_bpe_load},
+    {{"Unigram", "vocab unk_id byte_fallback"}, sl_unigram_load},
+    {{"WordLevel", "vocab unk_token"}, sl_wordlevel_load},
+    {{"WordPiece", "vocab unk_token continuing_subword_prefix max_input_chars_per_word"},
+     sl_wordpiece_load},
 };
 
 /* Older files leave the model's type out, and it shows in the settings that the model has. */
@@ -25,28 +25,41 @@ static const char *model_type(const json_t *model) {
     const char *shown = json_object_get(model, "merges")                     ? "BPE"
                         : json_is_array(json_object_get(model, "vocab"))     ? "Unigram"
                         : json_object_get(model, "max_input_chars_per_word") ? "WordPiece"
+                        : json_object_get(model, "vocab")                    ? "WordLevel"
                                                                              : NULL;
     return sl_json_text(model, "type", shown);
+}
+
+static sl_code read_steps(sl_text_chain *chain, const json_t *json, bool lowercase, sl_status *st) {
+    const json_t *added = json_object_get(json, "added_tokens");
+    SL_TRY(sl_add_added_tokens(chain, added, false, 0, st));
+    int normalizer = chain->count;
+    if (lowercase) SL_TRY(sl_add_letter_rule(chain, SL_LETTERS_LOWER, st));
+    SL_TRY(sl_add_normalizer(chain, json_object_get(json, "normalizer"), st));
+    SL_TRY(sl_add_added_tokens(chain, added, true, normalizer, st));
+    return sl_add_pre_tokenizer(chain, json_object_get(json, "pre_tokenizer"), st);
+}
+
+/* As in `tokenizers`, an added token that is an entry too has that entry's id. */
+static sl_code renumber(const json_t *added, const sl_vocabulary *vocabulary, sl_status *st) {
+    for (size_t i = 0; i < json_array_size(added); i++) {
+        json_t *token = json_array_get(added, i);
+        int32_t id = sl_vocabulary_id_of(vocabulary, sl_json_text(token, "content", ""));
+        if (id >= 0 && json_object_set_new(token, "id", json_integer(id)) != 0)
+            return sl_no_memory(st);
+    }
+    return SL_OK;
 }
 
 static sl_code read_scanner(sl_scanner *scanner, const json_t *json, bool lowercase,
                             sl_status *st) {
     const json_t *model = json_object_get(json, "model");
-    const __typeof__(models[0]) *kind = sl_step_find(models, "model", model_type(model), st);
-    if (!kind) return SL_UNSUPPORTED;
-    SL_TRY(kind->load(model, &scanner->vocabulary, st));
-
-    const char *type = sl_json_text(json_object_get(json, "pre_tokenizer"), "type", NULL);
-    const __typeof__(pre_tokenizers[0]) *splitter =
-        sl_step_find(pre_tokenizers, "pre_tokenizer", type, st);
-    if (!splitter) return SL_UNSUPPORTED;
-    scanner->split = splitter->split;
-
-    const json_t *added = json_object_get(json, "added_tokens");
-    SL_TRY(sl_normalizer_init(&scanner->normalizer, json_object_get(json, "normalizer"), lowercase,
-                              st));
-    SL_TRY(sl_added_set_init(&scanner->added, added, NULL, st));
-    return sl_added_set_init(&scanner->added_normal, added, &scanner->normalizer, st);
+    const __typeof__(models[0]) *entry =
+        sl_kind_find(models, "model", model, model_type(model), st);
+    if (!entry) return SL_UNSUPPORTED;
+    SL_TRY(entry->load(model, &scanner->vocabulary, st));
+    SL_TRY(renumber(json_object_get(json, "added_tokens"), scanner->vocabulary, st));
+    return read_steps(&scanner->chain, json, lowercase, st);
 }
 
 static int32_t find_pad_id(const json_t *json) {
@@ -65,7 +78,9 @@ static sl_code read_tokenizer(sl_tokenizer *tokenizer, const json_t *json, bool 
                               sl_status *st) {
     tokenizer->pad_id = find_pad_id(json);
     SL_TRY(read_scanner(&tokenizer->scanner, json, lowercase, st));
-    return sl_template_init(&tokenizer->template, json_object_get(json, "post_processor"), st);
+    SL_TRY(sl_template_init(&tokenizer->template, json_object_get(json, "post_processor"), st));
+    tokenizer->scanner.trimming = tokenizer->template.trimming;
+    return SL_OK;
 }
 
 sl_code sl_tokenizer_load(const char *path, bool lowercase, sl_tokenizer **out_tokenizer,
@@ -87,9 +102,8 @@ sl_code sl_tokenizer_load(const char *path, bool lowercase, sl_tokenizer **out_t
 void sl_tokenizer_destroy(sl_tokenizer *tokenizer) {
     if (!tokenizer) return;
     sl_scanner *scanner = &tokenizer->scanner;
-    if (scanner->vocabulary) scanner->vocabulary->destroy(scanner->vocabulary);
-    sl_added_set_deinit(&scanner->added);
-    sl_added_set_deinit(&scanner->added_normal);
+    sl_vocabulary_destroy(scanner->vocabulary);
+    sl_text_chain_deinit(&scanner->chain);
     sl_template_deinit(&tokenizer->template);
     sl_free(tokenizer);
 }

@@ -44,13 +44,20 @@ void sl_trie_put(sl_trie *trie, const sl_chars *string, int32_t value) {
     if (node != SL_TRIE_ROOT) trie->edges[node].value_plus_1 = (uint32_t)value + 1;
 }
 
-sl_trie_node sl_trie_find(const sl_trie *trie, const sl_chars *prefix) {
-    sl_trie_node node = SL_TRIE_ROOT;
-    SL_EACH (c, *prefix) {
-        node = slot_of(trie, node, c->code);
-        if (!trie->edges[node].code_plus_1) return SL_TRIE_NOWHERE;
-    }
-    return node;
+sl_trie_node sl_trie_next(const sl_trie *trie, sl_trie_node from, int32_t code) {
+    uint32_t slot = slot_of(trie, from, code);
+    return trie->edges[slot].code_plus_1 ? slot : SL_TRIE_NOWHERE;
+}
+
+sl_trie_node sl_trie_find(const sl_trie *trie, sl_trie_node from, const sl_char text[],
+                          size_t count) {
+    for (size_t i = 0; i < count && from != SL_TRIE_NOWHERE; i++)
+        from = sl_trie_next(trie, from, text[i].code);
+    return from;
+}
+
+int32_t sl_trie_value(const sl_trie *trie, sl_trie_node node) {
+    return node < trie->capacity ? (int32_t)(trie->edges[node].value_plus_1 - 1) : -1;
 }
 
 size_t sl_trie_longest(const sl_trie *trie, sl_trie_node from, const sl_char text[], size_t count,

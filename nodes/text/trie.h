@@ -19,8 +19,13 @@ void sl_trie_deinit(sl_trie *trie);
 /* Adds or replaces a string. An empty one is left out. `value` is not negative. */
 void sl_trie_put(sl_trie *trie, const sl_chars *string, int32_t value);
 
-/* The node for a prefix, or SL_TRIE_NOWHERE if no string starts with it. */
-sl_trie_node sl_trie_find(const sl_trie *trie, const sl_chars *prefix);
+/* The node that `from` leads to with one more character, or with several; SL_TRIE_NOWHERE if no
+ * string goes on like that. */
+sl_trie_node sl_trie_next(const sl_trie *trie, sl_trie_node from, int32_t code);
+sl_trie_node sl_trie_find(const sl_trie *trie, sl_trie_node from, const sl_char text[],
+                          size_t count);
+/* The value of the string that ends at any node, or -1. */
+int32_t sl_trie_value(const sl_trie *trie, sl_trie_node node);
 /* The most characters of `text` that complete a string after `from`, with that string's value;
  * 0 if none do. */
 size_t sl_trie_longest(const sl_trie *trie, sl_trie_node from, const sl_char text[], size_t count,

@@ -64,8 +64,8 @@ static bool take_entry(reading *r, const char *line, int64_t index) {
 }
 
 static bool take_merge(reading *r, const char *line, int64_t index) {
-    if (!*line || (index == 0 && strncmp(line, "#version", strlen("#version")) == 0)) return true;
-    return json_array_append_new(r->merges, json_string(line)) == 0;
+    (void)index;
+    return !*line || json_array_append_new(r->merges, json_string(line)) == 0;
 }
 
 static sl_code read_list(reading *r) { return read_lines(r, "vocab.txt", take_entry); }
@@ -122,9 +122,8 @@ static bool add_tokens(reading *r, json_t *listed) {
 
 static json_t *template_of(const reading *r, const char *type) {
     const char *cls = r->special[CLS], *sep = r->special[SEP];
-    return json_pack("{ss s[si] s[si] sb sb}", "type", type, "cls", cls, id_of(r, cls), "sep", sep,
-                     id_of(r, sep), "trim_offsets", sl_json_flag(r->settings, "trim_offsets", true),
-                     "add_prefix_space", sl_json_flag(r->settings, "add_prefix_space", false));
+    return json_pack("{ss s[si] s[si]}", "type", type, "cls", cls, id_of(r, cls), "sep", sep,
+                     id_of(r, sep));
 }
 
 static json_t *bert_steps(const reading *r) {
@@ -139,10 +138,17 @@ static json_t *bert_steps(const reading *r) {
 }
 
 static json_t *roberta_steps(const reading *r) {
+    bool spaced = sl_json_flag(r->settings, "add_prefix_space", false);
+    json_t *trimming = json_pack("{sb sb}", "add_prefix_space", spaced, "trim_offsets",
+                                 sl_json_flag(r->settings, "trim_offsets", true));
+    json_t *template = template_of(r, "RobertaProcessing");
+    if (json_object_update_new(template, trimming) != 0) {
+        json_decref(template);
+        return NULL;
+    }
     return json_pack("{s{ss sb} s{ss sO sO} so}", "pre_tokenizer", "type", "ByteLevel",
-                     "add_prefix_space", sl_json_flag(r->settings, "add_prefix_space", false),
-                     "model", "type", "BPE", "vocab", r->vocab, "merges", r->merges,
-                     "post_processor", template_of(r, "RobertaProcessing"));
+                     "add_prefix_space", spaced, "model", "type", "BPE", "vocab", r->vocab,
+                     "merges", r->merges, "post_processor", template);
 }
 
 typedef struct {

@@ -1,7 +1,5 @@
 """`tokenize` against the `tokenizers` package. The sample texts are model-written."""
 
-import json
-import random
 import string
 import unicodedata
 from collections.abc import Iterator
@@ -12,54 +10,7 @@ import pytest
 
 import reference
 from harness import Arrays, RpcError, Server, sluice
-
-SAMPLE = """
-hello World UNaffable don't 3.14 e-mail a_b $5 x^2 Café naïve Ångström straße ẞ ǅ ﬁn
-İstanbul ıI ΟΔΟΣ ὀδός Привет ЙЁ שָׁלוֹם مَرْحَبًا नमस्ते क़ สวัสดีน้ำ বাংলা Tiếng Việt
-你好 世界 豈 𠀀 こんにちは ガギ ｶﾞ 안녕하세요 Ａｂ ① ½ ﷺ … — « ¿ 。 ™ Ω 😀 🇩🇪 👍🏽 ❤️
-[CLS] [SEP] [MASK] [cls] [SEP [[PAD]] <l> <r> <both> <bo solo Solo Zoë ZOE a+b a+b+c
-"""
-WORDS = [
-    *SAMPLE.split(),
-    "new york",
-    "New\tYork",
-    "e\u0301",
-    "\u0301",
-    "a\u0301\u0323",
-    "a\u0323\u0301",
-    "\u1112\u1161\u11ab",
-    "\U0001f468\u200d\U0001f469\u200d\U0001f467",
-    "so\u00adft",
-    "nul\0l",
-    "a" * 100,
-    "é" * 101,
-    "ab" * 200,
-]
-GAPS = [
-    *" " * 12,
-    "",
-    "",
-    "",
-    "  ",
-    "\r\n",
-    *"\t\n\0\x0b\x1f\x7f\x85\xa0\u200b\u2028\u3000\ufeff\ufffd",
-]
-
-
-def corpus(count: int, seed: int) -> list[str]:
-    draw = random.Random(seed)
-    letters = sorted(set("".join(WORDS)))
-
-    def word() -> str:
-        if draw.random() < 0.85:
-            return draw.choice(WORDS)
-        return "".join(draw.choices(letters, k=draw.randint(1, 6)))
-
-    def text() -> str:
-        length = draw.choice([0, 1, 2, 4, 8, 16, 90])
-        return draw.choice(GAPS) + "".join(word() + draw.choice(GAPS) for _ in range(length))
-
-    return ["", *(text() for _ in range(count - 1))]
+from tokenizing import WORDS, corpus, offsets_in_bytes, pipeline, write
 
 
 def vocabulary() -> dict[str, int]:
@@ -173,27 +124,6 @@ VARIANTS = {
 LIMITS = (12, 13, 2000)  # an odd and an even room for text, and more than any text needs
 
 
-def write(folder: Path, name: str, content: dict[str, Any]) -> Path:
-    path = folder / f"{name}.json"
-    path.write_text(json.dumps(content), encoding="utf-8")
-    return path
-
-
-def pipeline(folder: Path, name: str, path: Path, max_tokens: int, pair: bool = False) -> Path:
-    inputs = ["text", "pair"] if pair else ["text"]
-    node = {"op": "tokenize", "inputs": inputs, "tokenizer": str(path), "max_tokens": max_tokens}
-    ports = ("input_ids", "attention_mask", "token_type_ids", "offsets")
-    config = {
-        "version": 1,
-        "inputs": {port: {"dtype": "string", "shape": ["rows"]} for port in inputs},
-        "nodes": {"tokens": node},
-        "outputs": {port: f"tokens.{port}" for port in ports},
-    }
-    target = folder / f"{name}.yaml"
-    target.write_text(json.dumps(config), encoding="utf-8")
-    return target
-
-
 Case = tuple[list[str], list[str] | None, Arrays, list[Any]]
 
 
@@ -226,14 +156,6 @@ def test_ids_equal_the_package(cases: list[Case]) -> None:
             assert got["attention_mask"][row].sum() == length, texts[row]
             assert got["input_ids"][row, :length].tolist() == encoding.ids, texts[row]
             assert got["token_type_ids"][row, :length].tolist() == encoding.type_ids, texts[row]
-
-
-def offsets_in_bytes(encoding: Any, sources: list[str]) -> list[list[int]]:
-    """The package counts code points."""
-    return [
-        [len(sources[side or 0][:at].encode()) for at in span]
-        for side, span in zip(encoding.sequence_ids, encoding.offsets, strict=True)
-    ]
 
 
 @pytest.mark.skipif(not reference.HAS_OFFSETS, reason="NOT TESTED: offsets need tokenizers<1")
@@ -279,13 +201,12 @@ def test_a_pair_needs_as_many_rows(tmp_path: Path) -> None:
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model": {"type": "BPE"}}, "the model 'BPE' is not supported"),
-        ({"model": {"vocab": [["a", 0]]}}, "the model 'Unigram' is not supported"),
-        ({"normalizer": sequence("NFD", "Nmt")}, "the normalizer 'Nmt' is not supported"),
+        ({"model": {"type": "Morfessor"}}, "the model 'Morfessor' is not supported"),
+        ({"normalizer": sequence("NFD", "Upper")}, "the normalizer 'Upper' is not supported"),
         ({"normalizer": sequence(*["NFD"] * 33)}, "more than 32 steps"),
-        ({"pre_tokenizer": {"type": "Metaspace"}}, "the pre_tokenizer 'Metaspace' is not"),
-        ({"pre_tokenizer": None}, "the pre_tokenizer is missing"),
-        ({"post_processor": {"type": "ByteLevel"}}, "the post_processor 'ByteLevel' is not"),
+        ({"pre_tokenizer": {"type": "UnicodeScripts"}}, "pre_tokenizer 'UnicodeScripts' is not"),
+        ({"pre_tokenizer": {}}, "the pre_tokenizer is missing or has no type"),
+        ({"post_processor": {"type": "Chat"}}, "the post_processor 'Chat' is not"),
         ({"post_processor": {"type": "BertProcessing"}}, "needs 'cls' and 'sep'"),
         ({"post_processor": template("A", "A close")}, "'pair': expected the Sequences A and B"),
         ({"post_processor": template("lost A", "A B")}, "has no ids for 'lost'"),

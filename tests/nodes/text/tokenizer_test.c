@@ -117,7 +117,17 @@ static void a_long_word_takes_no_memory(void **state) {
     (void)state;
     sl_string text = repeated("a\u0301\u0323", 20000);
     assert_string_equal(tokens_of(text, 0).text, "0:0-99996");
-    assert_in_range(encoder.scans[0].ready.capacity, 1, 2000);
+    assert_in_range(encoder.scans[0].most_waiting, 1, 2000);
+    test_free((void *)text.data);
+}
+
+/* They wait, because <m> would take them. */
+static void waiting_text_is_bounded(void **state) {
+    (void)state;
+    sl_string text = repeated("    ", SL_SCAN_MOST_WAITING);
+    assert_string_equal(tokens_of(text, 0).text, "");
+    assert_in_range(encoder.scans[0].flow.inlets[0].text.capacity, 1, 2 * SL_SCAN_MOST_WAITING);
+    assert_in_range(encoder.scans[0].most_waiting, 1000, SL_SCAN_MOST_WAITING);
     test_free((void *)text.data);
 }
 
@@ -212,6 +222,7 @@ int main(void) {
         cmocka_unit_test(nul_and_broken_bytes_are_removed),
         cmocka_unit_test(a_long_text_is_read_no_further_than_needed),
         cmocka_unit_test(a_long_word_takes_no_memory),
+        cmocka_unit_test(waiting_text_is_bounded),
         cmocka_unit_test(a_pair_is_cut_on_its_longer_side),
         cmocka_unit_test(the_operators_pad_and_count),
         cmocka_unit_test(every_allocation_may_fail),
