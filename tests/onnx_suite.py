@@ -1,6 +1,6 @@
 """Runs ONNX's own node tests, from the `onnx` package, through `sluice run`.
 
-    build/venv/bin/python tests/onnx_suite.py [--form FORM] [--keep FOLDER] [OPERATOR | NAME...]
+    build/venv/bin/python tests/onnx_suite.py [--form FORM] [--serve] [OPERATOR | NAME...]
 
 An OPERATOR picks the cases that use it, and a NAME those whose name holds it.
 """
@@ -11,6 +11,7 @@ import argparse
 import enum
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -25,7 +26,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
-from harness import ROOT, sluice
+from harness import ROOT, RpcError, Server, sluice
 
 # The operators that Sluice promises. It may run others too.
 PROMISED = """
@@ -45,6 +46,7 @@ TYPE_NAMES = "FLOAT DOUBLE FLOAT16 BFLOAT16 INT8 INT16 INT32 INT64 UINT8 BOOL ST
 TYPES = frozenset(getattr(TensorProto, name) for name in TYPE_NAMES.split())
 TYPE_ATTRIBUTES = ("to", "output_dtype")
 ONE_START = {"GOMP_SPINCOUNT": 5000}  # or sluice would start again to set it
+CHECKED_TOGETHER = 200
 FORMS = {
     "given": "as ONNX wrote it",
     "constants": "every input but the first is an initializer, as in real models",
@@ -178,12 +180,11 @@ def _as_npy(value: Any) -> Any:
     return value if value.dtype.type.__module__ == "numpy" else None
 
 
-def _difference(case: Case, expected: Any, path: Path) -> str:
-    """How the file differs, by the rules of ONNX's own runner; empty if it does not."""
-    want = _as_npy(expected)
-    if want is None or not path.exists():
+def _difference(case: Case, expected: Any, got: Any) -> str:
+    """How the result differs, by the rules of ONNX's own runner; empty if it does not."""
+    want, got = _as_npy(expected), _as_npy(got)
+    if want is None or got is None:
         return "is missing"
-    got = np.load(path)
     if got.shape != want.shape:
         return f"has the shape {got.shape}, not {want.shape}"
     if got.dtype != want.dtype and not got.dtype.kind == want.dtype.kind == "U":
@@ -200,6 +201,13 @@ def _difference(case: Case, expected: Any, path: Path) -> str:
     return (
         f"differs in {np.sum(~same)} of {same.size}; [{at}] is {got.flat[at]}, not {want.flat[at]}"
     )
+
+
+def _judge(case: Case, results: dict[str, Any]) -> Outcome:
+    for name, expected in case.outputs.items():
+        if difference := _difference(case, expected, results.get(name)):
+            return Outcome(case, Verdict.WRONG, f"'{name}' {difference}")
+    return Outcome(case, Verdict.RIGHT)
 
 
 def run(case: Case, folder: Path) -> Outcome:
@@ -223,11 +231,49 @@ def run(case: Case, folder: Path) -> Outcome:
         # Asking for an input that no file can hold does not say what is wrong with the model.
         clear = done.returncode in (1, 2) and said and "add --input" not in said
         return Outcome(case, Verdict.REFUSED if clear else Verdict.CRASHED, said)
-    for name, expected in case.outputs.items():
-        path = folder / "out" / f"{name.replace('/', '_')}.npy"
-        if difference := _difference(case, expected, path):
-            return Outcome(case, Verdict.WRONG, f"'{name}' {difference}")
-    return Outcome(case, Verdict.RIGHT)
+    files = {name: folder / "out" / f"{name.replace('/', '_')}.npy" for name in case.outputs}
+    return _judge(case, {name: np.load(path) for name, path in files.items() if path.exists()})
+
+
+def _problems(models: list[Path]) -> dict[str, str]:
+    """The first of each model that has one, by its stem."""
+    done = sluice("check", *models)
+    said = done.stdout + done.stderr
+    if "more problem" in said and len(models) > 1:
+        return _problems(models[::2]) | _problems(models[1::2])
+    found = re.findall(r"/([^/\s]+)\.onnx: (?!ok$)(.+)", said, re.MULTILINE)
+    assert done.returncode == (2 if found else 0), said
+    return dict(reversed(found))
+
+
+def check(some: list[Case], folder: Path) -> tuple[list[Outcome], list[Case]]:
+    """Those that `sluice check` refuses, and the rest. It leaves NAME.onnx in the folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    models = [folder / f"{case.name}.onnx" for case in some]
+    for case, model in zip(some, models, strict=True):
+        model.write_bytes(case.model)
+    said: dict[str, str] = {}
+    for first in range(0, len(models), CHECKED_TOGETHER):
+        said |= _problems(models[first : first + CHECKED_TOGETHER])
+    refused = [Outcome(c, Verdict.REFUSED, said[c.name]) for c in some if c.name in said]
+    return refused, [case for case in some if case.name not in said]
+
+
+def serve(some: list[Case], folder: Path) -> list[Outcome]:
+    """All in one server, which takes a fraction of the time of a process for each."""
+    outcomes, loadable = check(some, folder)
+    if not loadable:
+        return outcomes
+    with Server(*(folder / f"{case.name}.onnx" for case in loadable)) as server:
+        client = server.connect()
+        for case in loadable:
+            inputs = {n: _as_npy(x) if x.dtype == object else x for n, x in case.inputs.items()}
+            try:
+                outcomes.append(_judge(case, client.infer(inputs, case.name)))
+            except RpcError as error:
+                verdict = Verdict.CRASHED if error.code == "internal" else Verdict.REFUSED
+                outcomes.append(Outcome(case, verdict, str(error)))
+    return outcomes
 
 
 def totals(outcomes: list[Outcome]) -> str:
@@ -245,16 +291,22 @@ def main() -> int:
     parser.add_argument("--form", choices=FORMS, default="given", help=str(FORMS))
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="gets each case's files")
     parser.add_argument("--all", action="store_true", help="also lists the other cases' refusals")
+    parser.add_argument("--serve", action="store_true", help="asks one server instead: quicker")
     options = parser.parse_args()
-    outcomes = []
+    picked = [
+        reformed(case, options.form)
+        for case in cases()
+        if any(pick in case.operators or pick in case.name for pick in options.picks or [""])
+    ]
     with tempfile.TemporaryDirectory() as scratch:
-        for case in cases():
-            picks = options.picks or [""]
-            if any(pick in case.operators or pick in case.name for pick in picks):
-                folder = options.keep / case.name if options.keep else Path(scratch) / "case"
-                outcomes.append(outcome := run(reformed(case, options.form), folder))
-                if outcome.faulty or outcome.missed or (options.all and outcome.detail):
-                    print(outcome, flush=True)
+        folder = options.keep or Path(scratch)
+        if options.serve:
+            outcomes = serve(picked, folder)
+        else:
+            outcomes = [run(case, folder / case.name) for case in picked]
+    for outcome in outcomes:
+        if outcome.faulty or outcome.missed or (options.all and outcome.detail):
+            print(outcome)
     print(f"onnx {onnx.__version__}\n{totals(outcomes)}")
     return int(any(each.faulty or each.missed for each in outcomes))
 
