@@ -1,4 +1,6 @@
 /* The ONNX operators that are not simply one of ours, and the choice of a translation. */
+#include "io/onnx/adaptors.h"
+
 #include <float.h>
 #include <string.h>
 
@@ -166,9 +168,18 @@ static const sl_onnx_adaptor general[] = {
     {0},
 };
 
+static const sl_onnx_adaptor *const tables[] = {general, sl_onnx_layers, sl_onnx_quantised,
+                                                sl_onnx_spatial};
+
+const char *sl_onnx_adapted_at(size_t index) {
+    for (size_t i = 0; i < SL_COUNT_OF(tables); i++)
+        for (const sl_onnx_adaptor *each = tables[i]; each->type; each++)
+            if (each->adapt && index-- == 0) return each->type;
+    return index == 0 ? "If" : NULL; /* which the walk over the nodes takes itself */
+}
+
 static const sl_onnx_adaptor *adaptor_for(const char *type) {
-    static const sl_onnx_adaptor none, *const tables[] = {general, sl_onnx_layers,
-                                                          sl_onnx_quantised, sl_onnx_spatial};
+    static const sl_onnx_adaptor none;
     for (size_t i = 0; i < SL_COUNT_OF(tables); i++)
         for (const sl_onnx_adaptor *each = tables[i]; each->type; each++)
             if (strcmp(each->type, type) == 0) return each;
