@@ -90,6 +90,7 @@ static void drop_data(sl_call *call) {
 sl_code sl_fold(sl_graph *graph, sl_call *call) {
     way how = choose_way(call->node);
     if (how == NOT_AT_ALL) return SL_OK;
+    while (graph->outer) graph = graph->outer; /* subgraphs draw on its credit */
     int64_t bytes = output_bytes(call);
     if (bytes < 0 || bytes > graph->folding_credit) return SL_OK;
     for (int i = 0; bytes > MOST_SYMBOLIC_BYTES && i < call->in_count; i++)

@@ -4,6 +4,7 @@
 #include "fusion/edit.h"
 #include "fusion/mentions.h"
 #include "fusion/passes.h"
+#include "nodes/layers/ops.h"
 
 /* The one axis that has the same number of entries for each row. */
 static int find_row_axis(const sl_graph *graph, const sl_tensor *type, sl_dim rows) {
@@ -42,13 +43,18 @@ void sl_trace_rows(sl_graph *graph) {
     }
 }
 
+static bool shows_row_count(const sl_graph *graph, const sl_value *value) {
+    SL_EACH (space, graph->spaces) {
+        if (sl_contents_mention(graph, value, space->symbol)) return true;
+    }
+    return false;
+}
+
 static bool operand_keeps_rows(const sl_graph *graph, const sl_node *node, int input) {
     const sl_value *operand = node->in[input];
     if (sl_value_is_tangled(graph, operand)) return false;
-    SL_EACH (space, graph->spaces) {
-        if (sl_contents_mention(graph, operand, space->symbol))
-            return sl_port_at(node->op->inputs, input)->flags & SL_PORT_SIZE;
-    }
+    if (shows_row_count(graph, operand))
+        return sl_port_at(node->op->inputs, input)->flags & SL_PORT_SIZE;
     if (operand->row_axis == SL_NO_ROWS) return true;
     int axis = sl_node_map_axis(graph, node, input, operand->row_axis);
     for (int i = 0; axis != SL_AXIS_MIXED && i < node->out_count; i++)
@@ -68,7 +74,35 @@ static bool packs_rows(const sl_graph *graph, const sl_node *node) {
     return true;
 }
 
+static bool keeps_rows_apart(const sl_graph *graph, const sl_node *node);
+
+static bool subgraph_keeps_rows(const sl_graph *inner, const sl_node *owner) {
+    SL_EACH_NODE (node, inner) {
+        if (!keeps_rows_apart(inner, node)) return false;
+    }
+    for (int i = 0; i < owner->out_count; i++) {
+        const sl_value *result = inner->outputs.items[i].value;
+        if (result->row_axis != owner->out[i]->row_axis || sl_value_is_tangled(inner, result) ||
+            shows_row_count(inner, result))
+            return false;
+    }
+    return true;
+}
+
+/* A condition without rows is the same for all requests of a batch. */
+static bool branches_keep_rows(const sl_graph *graph, const sl_node *node) {
+    if (node->in[SL_IF_CONDITION]->row_axis != SL_NO_ROWS) return false;
+    for (int i = 0; i < node->in_count; i++)
+        if (node->in[i] && sl_value_is_tangled(graph, node->in[i])) return false;
+    for (int i = 0; i < SL_MOST_SUBGRAPHS; i++)
+        if (node->subgraphs[i] && !subgraph_keeps_rows(node->subgraphs[i], node)) return false;
+    for (int i = 0; i < node->out_count; i++)
+        if (sl_value_is_tangled(graph, node->out[i])) return false;
+    return true;
+}
+
 static bool keeps_rows_apart(const sl_graph *graph, const sl_node *node) {
+    if (node->op == &sl_op_if) return branches_keep_rows(graph, node);
     if (sl_node_is_glue(node)) return true; /* its reader answers for it */
     if (node->op->rows_per_row) return true;
     if (node->op->flags & SL_OP_PACKED) return packs_rows(graph, node);

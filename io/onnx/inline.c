@@ -1,10 +1,10 @@
-/* Walks a model's nodes in order, through its functions and the branches that it takes, and
+/* Walks a model's nodes in order, through its functions and the branches that it may take, and
  * adds them to a graph. */
 #include <string.h>
 
 #include "engine/alloc.h"
+#include "io/onnx/condition.h"
 #include "io/onnx/model.h"
-#include "io/onnx/step.h"
 
 /* What a name stands for. A zeroed binding is an input left out, or an initializer not read yet. */
 typedef struct {
@@ -26,8 +26,10 @@ typedef struct scope {
 
 typedef struct {
     sl_onnx *model;
-    sl_onnx_builder builder;
+    sl_onnx_level top; /* it holds all weights, which branches share */
     sl_problems *problems;
+    sl_onnx_level *level; /* of the node at hand */
+    int open_ifs;
     sl_code code; /* of the last problem */
 } walk;
 
@@ -38,9 +40,23 @@ static void report(walk *w, const sl_status *st) {
     w->code = sl_onnx_report(w->model, st, w->problems);
 }
 
+static void report_no_memory(walk *w) {
+    sl_status st;
+    sl_no_memory(&st);
+    report(w, &st);
+}
+
+/* A wrong node spoils only its branch, where a request may well take the other. */
+static void report_step(walk *w, const sl_status *st) {
+    if (!w->level->outer || st->code != SL_INVALID_INPUT)
+        report(w, st);
+    else if (w->level->problem.code == SL_OK)
+        w->level->problem = *st;
+}
+
 static const char *prefixed(walk *w, const scope *s, const char *name) {
     if (!s->prefix) return name;
-    return sl_region_format(&w->builder.region, "%s/%s", s->prefix, name + (name[0] == '/'));
+    return sl_region_format(&w->top.builder.region, "%s/%s", s->prefix, name + (name[0] == '/'));
 }
 
 static const scope *owner_of(const scope *s, const char *name) {
@@ -57,12 +73,12 @@ static binding *binding_of(const scope *s, const char *name) {
 static sl_value *read_initializer(walk *w, const scope *s, const Onnx__TensorProto *proto) {
     sl_status st;
     sl_tensor tensor;
-    sl_map *read = &w->builder.constants;
+    sl_map *read = &w->top.builder.constants;
     sl_value *value = sl_map_get(read, proto, sizeof *proto);
     if (value) return value;
     if (sl_onnx_tensor_read(&w->model->file, proto, &tensor, &st) == SL_OK) {
         const char *name = prefixed(w, s, proto->name);
-        value = name ? sl_graph_constant(w->builder.graph, name, &tensor) : NULL;
+        value = name ? sl_graph_constant(w->top.builder.graph, name, &tensor) : NULL;
         sl_tensor_release(&tensor);
         if (value && sl_map_put(read, proto, sizeof *proto, value)) return value;
         sl_no_memory(&st);
@@ -88,8 +104,11 @@ static bool resolve(walk *w, const scope *s, const char *name, sl_value **out_va
         report(w, &st);
         b->broken = true;
     }
-    *out_value = b->value;
-    return !b->broken;
+    if (b->broken) return false;
+    *out_value = b->value ? sl_onnx_level_bring(w->level, b->value) : NULL;
+    if (*out_value || !b->value) return true;
+    report_no_memory(w);
+    return false;
 }
 
 static bool resolve_operands(walk *w, const scope *s, const Onnx__NodeProto *node,
@@ -149,7 +168,7 @@ static void call_function(walk *w, const sl_onnx_function *function, sl_onnx_ste
     /* Long prefixes are dropped, so that names cannot outgrow the file by the depth of calls. */
     scope inner = {&function->body,
                    sl_calloc(function->body.definitions.count + 1, sizeof(binding)),
-                   strlen(step->name) < 256 ? step->name : w->builder.site->prefix,
+                   strlen(step->name) < 256 ? step->name : w->top.builder.site->prefix,
                    function->opset,
                    function,
                    step};
@@ -164,10 +183,8 @@ static void call_function(walk *w, const sl_onnx_function *function, sl_onnx_ste
     sl_free(inner.bindings);
 }
 
-/* An If becomes the nodes of one branch. The other's weights are never read. */
-static void take_branch(walk *w, const scope *s, size_t index, sl_onnx_step *step, binding out[]) {
-    bool condition = sl_onnx_condition(step);
-    if (step->st.code != SL_OK) return;
+static void take_branch(walk *w, const scope *s, size_t index, bool condition, sl_onnx_step *step,
+                        binding out[]) {
     scope inner = *s;
     inner.outer = s;
     inner.body = sl_onnx_body_branch(s->body, index, condition);
@@ -183,6 +200,44 @@ static void take_branch(walk *w, const scope *s, size_t index, sl_onnx_step *ste
     sl_free(inner.bindings);
 }
 
+/* Makes a branch a graph of its own. False after a problem that has been, or will be, reported. */
+static bool build_branch(walk *w, const scope *s, size_t index, bool condition, sl_onnx_step *step,
+                         binding out[], sl_onnx_level *level) {
+    if (!sl_onnx_level_open(level, w->level, step->name)) sl_no_memory(&step->st);
+    if (step->st.code != SL_OK) return false;
+    w->level = level;
+    take_branch(w, s, index, condition, step, out);
+    w->level = level->outer;
+    bool whole = true;
+    for (int i = 0; i < step->out_count; i++) {
+        if (out[i].broken || !out[i].value)
+            whole = false;
+        else if (!sl_graph_output(level->builder.graph, out[i].value->name, out[i].value))
+            sl_no_memory(&step->st);
+    }
+    return step->st.code == SL_OK && (whole || level->problem.code != SL_OK);
+}
+
+/* Where the condition is known, an If becomes the nodes of one branch, and the other's weights are
+ * never read. */
+static void take_if(walk *w, const scope *s, size_t index, sl_onnx_step *step, binding out[]) {
+    bool condition;
+    if (sl_onnx_condition_known(step, &condition)) {
+        take_branch(w, s, index, condition, step, out);
+        return;
+    }
+    if (++w->open_ifs == SL_ONNX_MAX_OPEN_IFS + 1)
+        sl_onnx_refuse(step, SL_TOO_LARGE, "more than %d conditions are not known at load",
+                       SL_ONNX_MAX_OPEN_IFS);
+    sl_onnx_level branches[2] = {0};
+    bool built = w->open_ifs <= SL_ONNX_MAX_OPEN_IFS;
+    for (int i = built ? 1 : -1; i >= 0; i--)
+        built &= build_branch(w, s, index, i, step, out, &branches[i]);
+    if (built) sl_onnx_emit_if(step, branches);
+    for (int i = 0; i < step->out_count; i++) out[i] = (binding){step->out[i], !step->out[i]};
+    for (int i = 0; i < 2; i++) sl_onnx_level_deinit(&branches[i]);
+}
+
 static void take_step(walk *w, const scope *s, size_t index, sl_onnx_step *step, binding out[]) {
     const Onnx__NodeProto *node = s->body->nodes[index];
     const sl_onnx_function *function = sl_onnx_callee(w->model, node);
@@ -190,7 +245,7 @@ static void take_step(walk *w, const scope *s, size_t index, sl_onnx_step *step,
     if (function)
         call_function(w, function, step, out);
     else if (sl_onnx_is_if(node))
-        take_branch(w, s, index, step, out);
+        take_if(w, s, index, step, out);
     else if (!sl_onnx_supported(node)) /* the survey lets those in branches pass */
         sl_onnx_refuse(step, SL_UNSUPPORTED, "unsupported operator of domain %.60s",
                        sl_onnx_default_domain(node->domain) ? "ai.onnx" : node->domain);
@@ -200,8 +255,9 @@ static void take_step(walk *w, const scope *s, size_t index, sl_onnx_step *step,
 
 static void walk_node(walk *w, const scope *s, size_t index) {
     const Onnx__NodeProto *node = s->body->nodes[index];
+    const bool stores = strcmp(sl_onnx_text(node->op_type), "Constant") == 0 && !node->n_input;
     sl_onnx_step step = {
-        .builder = &w->builder,
+        .builder = stores ? &w->top.builder : &w->level->builder,
         .type = sl_onnx_text(node->op_type),
         .name = prefixed(w, s, sl_onnx_node_name(node)),
         .opset = s->opset,
@@ -219,7 +275,7 @@ static void walk_node(walk *w, const scope *s, size_t index) {
         take_step(w, s, index, &step, out);
     if (step.st.code != SL_OK) {
         sl_context(&step.st, "node '%s' (%s)", step.name ? step.name : "", step.type);
-        report(w, &step.st);
+        report_step(w, &step.st);
         taken = false;
     }
     for (size_t i = 0; i < node->n_output; i++) {
@@ -265,7 +321,7 @@ static sl_text declared_shape(const sl_onnx *model, int index) {
 
 static binding bind_input(walk *w, int index, sl_value *value) {
     const sl_onnx_input *want = &w->model->ports.inputs[index];
-    const sl_symbols *symbols = w->builder.graph->symbols;
+    const sl_symbols *symbols = w->top.builder.graph->symbols;
     if (value && matches(symbols, want, &value->tensor)) return (binding){value};
     sl_status st;
     if (value)
@@ -306,18 +362,13 @@ static void walk_graph(walk *w, const scope *s, sl_value *const inputs[], sl_val
 
 sl_code sl_onnx_inline(sl_onnx *model, sl_graph *graph, sl_value *const inputs[],
                        const sl_onnx_site *site, sl_value *out_outputs[], sl_problems *problems) {
-    walk w = {model, {.file = &model->file, .graph = graph, .site = site}, problems};
+    walk w = {model, {{.file = &model->file, .graph = graph, .site = site}}, problems, &w.top};
     scope top = {&model->body, sl_calloc(model->body.definitions.count, sizeof(binding)),
                  site->prefix, model->opset};
     if (top.bindings) walk_graph(&w, &top, inputs, out_outputs);
-    if (!top.bindings || (w.code == SL_OK && sl_symbols_failed(graph->symbols))) {
-        sl_status st;
-        sl_no_memory(&st);
-        report(&w, &st);
-    }
+    if (!top.bindings || (w.code == SL_OK && sl_symbols_failed(graph->symbols)))
+        report_no_memory(&w);
     sl_free(top.bindings);
-    sl_map_deinit(&w.builder.names);
-    sl_map_deinit(&w.builder.constants);
-    sl_region_deinit(&w.builder.region);
+    sl_onnx_level_deinit(&w.top);
     return w.code;
 }

@@ -50,9 +50,6 @@ sl_code sl_onnx_translate(sl_onnx_step *step);
 sl_dtype sl_onnx_widen(sl_onnx_step *step);
 void sl_onnx_narrow(sl_onnx_step *step, sl_dtype dtype);
 
-/* Reads the condition of an If, which must be known by now. */
-bool sl_onnx_condition(sl_onnx_step *step);
-
 /* The rest is for adaptors. */
 
 #define sl_onnx_refuse(step, why, ...)                                                             \
@@ -105,6 +102,3 @@ extern const sl_onnx_adaptor sl_onnx_layers[], sl_onnx_quantised[], sl_onnx_spat
 
 /* Before any adaptor: turns a step of an opset below 7 into its later form. */
 void sl_onnx_modernise(sl_onnx_step *step);
-
-/* Adaptors that have a file of their own. */
-void sl_onnx_attention(sl_onnx_step *step);

@@ -1,1 +1,17 @@
-sources += files('ops.c')
+sources += files(
+  'activations.c',
+  'attention.c',
+  'attention_bias.c',
+  'diagonal.c',
+  'einsum.c',
+  'equation.c',
+  'group_norm.c',
+  'if.c',
+  'lp_norm.c',
+  'ops.c',
+  'recurrence.c',
+  'recurrence_run.c',
+  'recurrent.c',
+  'rms_norm.c',
+  'terms.c',
+)

@@ -1,5 +1,8 @@
+#include "nodes/nn/layer_norm.h"
+
 #include <math.h>
 
+#include "engine/graph.h"
 #include "engine/parallel.h"
 #include "kernels/math/norm.h"
 #include "nodes/math/elementwise.h"
@@ -20,19 +23,18 @@ static sl_code check_fits(const sl_call *call, int input) {
                !sl_dim_differ(call->symbols, other->shape[axis], x->shape[extra + axis]);
     if (fits) return SL_OK;
     return sl_fail(call->st, SL_INVALID_INPUT, "%s has shape %s, which does not broadcast to %s",
-                   input == GAIN ? "gain" : "bias", sl_shape_text(call->symbols, other).text,
+                   call->node->op->inputs[input].name, sl_shape_text(call->symbols, other).text,
                    sl_shape_text(call->symbols, x).text);
 }
 
-static sl_code layer_norm_reshape(sl_call *call) {
+sl_code sl_layer_norm_reshape(sl_call *call) {
     int axis;
     SL_TRY(sl_call_axis(call, call->attr[SL_LAYER_NORM_AXIS].integer, call->in[X]->rank, &axis));
-    SL_TRY(check_fits(call, GAIN));
-    SL_TRY(check_fits(call, BIAS));
+    for (int input = GAIN; input < call->in_count; input++) SL_TRY(check_fits(call, input));
     return sl_same_shape(call);
 }
 
-static int layer_norm_map_axis(const sl_call *call, int input, int axis) {
+int sl_layer_norm_map_axis(const sl_call *call, int input, int axis) {
     int64_t from = call->attr[SL_LAYER_NORM_AXIS].integer;
     int mapped = sl_broadcast_axis(call, input, axis);
     return mapped < (from < 0 ? from + call->in[X]->rank : from) ? mapped : SL_AXIS_MIXED;
@@ -73,8 +75,7 @@ static void plain_rows(void *context, int64_t first, int64_t end, int thread) {
     }
 }
 
-/* The operand's data if it is float32 and holds exactly one row, else NULL. */
-static const float *as_row(const sl_tensor *operand, int row_rank, int64_t width) {
+const float *sl_layer_norm_row(const sl_tensor *operand, int row_rank, int64_t width) {
     if (!operand || operand->dtype != SL_F32 || sl_tensor_count(operand) != width) return NULL;
     for (int axis = 0; axis < operand->rank - row_rank; axis++)
         if (operand->shape[axis] != 1) return NULL;
@@ -89,8 +90,8 @@ static sl_code layer_norm_run(sl_call *call) {
     int64_t width = lines.length * lines.inner;
     double epsilon = call->attr[SL_LAYER_NORM_EPSILON].real;
     job work = {x, y, {.width = width, .epsilon = (float)epsilon}, epsilon};
-    work.norm.gain = as_row(call->in[GAIN], x->rank - axis, width);
-    if (work.norm.gain) work.norm.bias = as_row(call->in[BIAS], x->rank - axis, width);
+    work.norm.gain = sl_layer_norm_row(call->in[GAIN], x->rank - axis, width);
+    if (work.norm.gain) work.norm.bias = sl_layer_norm_row(call->in[BIAS], x->rank - axis, width);
 
     bool fast = x->dtype == SL_F32;
     sl_parallel(call->threads, lines.outer, 5 + (fast ? 0.15 : 10) * (double)width,
@@ -121,7 +122,7 @@ const sl_op sl_op_layer_norm = {
     .inputs = inputs,
     .outputs = sl_same_output,
     .attributes = attributes,
-    .reshape = layer_norm_reshape,
-    .map_axis = layer_norm_map_axis,
+    .reshape = sl_layer_norm_reshape,
+    .map_axis = sl_layer_norm_map_axis,
     .run = layer_norm_run,
 };

@@ -1,1 +1,1 @@
-sources += files('attention.c', 'table.c')
+sources += files('table.c')

@@ -96,9 +96,7 @@ def test_a_pipeline_file_settles_an_open_condition(tmp_path: Path, rate: int) ->
     nodes = [node("Equal", "sr wide", "c"), choice("c", "y", NEGATED, RECTIFIED)]
     inputs = X | {"sr": ("int64", [])}
     model = onnx_model(tmp_path / "m.onnx", nodes, inputs, ["y"], {"wide": np.int64(16000)})
-    done = sluice("check", model)
-    assert done.returncode == 2
-    assert "node 'y' (If): the condition must be known at load, but depends on 'sr'" in done.stderr
+    assert ops(explain(model)) == ["equal", "if"]
 
     (tmp_path / "p.yaml").write_text(f"""
 inputs: {{x: {{dtype: float32, shape: [rows, 4]}}}}
@@ -106,6 +104,7 @@ constants: {{rate: {{value: {rate}, dtype: int64}}}}
 nodes: {{m: {{op: onnx, path: m.onnx, inputs: {{x: x, sr: rate}}}}}}
 outputs: {{y: m.y}}
 """)
+    assert "if" not in ops(explain(tmp_path / "p.yaml"))
     want = onnx_answers(model, REQUEST | {"sr": np.array(rate, np.int64)})["y"]
     np.testing.assert_array_equal(answer(tmp_path / "p.yaml"), want)
 

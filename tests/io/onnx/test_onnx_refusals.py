@@ -14,7 +14,6 @@ from harness import sluice
 from models import node, onnx_model
 
 X = {"x": ("float32", ["n", 4])}
-HEADS = {"q": ("float32", ["n", 4, 3, 2]), "k": ("float32", ["n", 2, 3, 2])}
 WEIGHTS = np.arange(32, dtype=np.float32).reshape(4, 8)
 
 
@@ -134,18 +133,13 @@ GRAPHS = {
         node("Constant", "", "on", value=np.array(True)),
         node("Dropout", ["x", "", "on"], "y"),
     ],
-    "is_causal is not": [node("Attention", "q q q", "y", is_causal=1)],
-    "softcap is not": [node("Attention", "q q q", "y", softcap=5.0)],
-    "left_window_size is not": [node("Attention", "q q q", "y", left_window_size=2)],
-    "past_key is not": [node("Attention", ["q", "q", "q", "", "q", "q"], "y")],
-    "grouped-query": [node("Attention", "q k k", "y")],
     "3 or 4 axes": [node("Attention", "x x x", "y")],
 }
 
 
 @pytest.mark.parametrize("message", GRAPHS)
 def test_graphs(tmp_path: Path, message: str) -> None:
-    path = onnx_model(tmp_path / "m.onnx", GRAPHS[message], {**X, **HEADS}, ["y"], opset=25)
+    path = onnx_model(tmp_path / "m.onnx", GRAPHS[message], X, ["y"], opset=25)
     assert message in refusal(path)
 
 
