@@ -30,6 +30,7 @@ sources += files(
   'rules/rejoin.c',
   'rules/reshapes.c',
   'rules/split_concat.c',
+  'rules/softmax.c',
   'rules/softmax_top_k.c',
   'rules/table.c',
   'rules/transposes.c',

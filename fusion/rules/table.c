@@ -11,6 +11,7 @@
     X(layer_norm)                                                                                  \
     X(layer_norm_bias)                                                                             \
     X(gelu)                                                                                        \
+    X(softmax)                                                                                     \
     X(attention)                                                                                   \
     X(attention_mask)                                                                              \
     X(softmax_top_k)                                                                               \

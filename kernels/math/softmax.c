@@ -9,15 +9,18 @@ static float strided_largest(const float *x, int64_t n, int64_t stride) {
     return largest;
 }
 
-static float strided_sum(const float *x, int64_t n, int64_t stride, float largest) {
-    double sum = 0;
-    for (int64_t i = 0; i < n; i++) sum += expf(x[i * stride] - largest);
-    return (float)sum;
+static float strided_sum(const float *x, int64_t n, int64_t stride, float largest, bool log) {
+    double peaks = 0, rest = 0;
+    for (int64_t i = 0; i < n; i++) {
+        float shifted = x[i * stride] - largest;
+        *(shifted == 0 ? &peaks : &rest) += expf(shifted);
+    }
+    return (float)((peaks - log) + rest);
 }
 
 static void strided_apply(float *y, const float *x, int64_t n, int64_t stride,
                           sl_softmax_piece whole, bool log) {
-    float log_sum = logf(whole.sum);
+    float log_sum = log1pf(whole.sum);
     for (int64_t i = 0; i < n; i++) {
         float shifted = x[i * stride] - whole.largest;
         y[i * stride] = log ? shifted - log_sum : expf(shifted) / whole.sum;
@@ -26,8 +29,8 @@ static void strided_apply(float *y, const float *x, int64_t n, int64_t stride,
 
 static void line(float *y, const float *x, int64_t n, int64_t stride, bool log) {
     float largest = strided_largest(x, n, stride);
-    strided_apply(y, x, n, stride, (sl_softmax_piece){largest, strided_sum(x, n, stride, largest)},
-                  log);
+    strided_apply(y, x, n, stride,
+                  (sl_softmax_piece){largest, strided_sum(x, n, stride, largest, log)}, log);
 }
 
 static void along_rows(float *y, const float *x, int64_t rows, int64_t width, bool log) {
@@ -47,9 +50,9 @@ static void down_columns(float *y, const float *x, int64_t columns, int64_t heig
 
 static float largest_of(const float *x, int64_t n) { return strided_largest(x, n, 1); }
 
-static float sum_of(const float *x, int64_t n, float largest, const float *next) {
+static float sum_of(const float *x, int64_t n, float largest, const float *next, bool log) {
     (void)next;
-    return strided_sum(x, n, 1, largest);
+    return strided_sum(x, n, 1, largest, log);
 }
 
 static void apply(float *y, const float *x, int64_t n, sl_softmax_piece row, bool log) {

@@ -8,7 +8,9 @@
 
 #include "kernels/cpu.h"
 
-/* sum is that of exp(x - largest). largest is at least -FLT_MAX, so a piece of -inf sums to 0. */
+/* sum is that of exp(x - largest). largest is at least -FLT_MAX, so a piece of -inf sums to 0.
+ * For logarithms it is that sum less 1, since the 1 of the largest element would round away the
+ * others, and with them all digits of a logarithm near 0. */
 typedef struct {
     float largest, sum;
 } sl_softmax_piece;
@@ -28,7 +30,7 @@ typedef struct {
      * passes over NaN. `sum` prefetches the n elements from `next`. `apply` takes any of the row's
      * numbers, and never gives less for a greater one. */
     float (*largest)(const float *x, int64_t n);
-    float (*sum)(const float *x, int64_t n, float largest, const float *next);
+    float (*sum)(const float *x, int64_t n, float largest, const float *next, bool log);
     void (*apply)(float *y, const float *x, int64_t n, sl_softmax_piece row, bool log);
 } sl_softmax_kernels;
 

@@ -45,7 +45,23 @@ SL_INLINE vf lane_maxima(const float *x, int64_t n) {
     return vf_max(even, odd);
 }
 
-SL_INLINE vf normaliser(vf sum, bool log) { return log ? vf_log(sum) : 1 / sum; }
+/* For logarithms, the elements that equal the maximum are counted instead of summed. */
+SL_INLINE vf unless_peak(vf power, vf shifted, vf *peaks, bool log) {
+    if (!log) return power;
+    const vi is_peak = shifted == 0;
+    *peaks += (vf)(is_peak & (vi)vf_set(1));
+    return (vf)(~is_peak & (vi)power);
+}
+
+/* The sum of an sl_softmax_piece. */
+SL_INLINE vf total(vf sum, vf peaks, bool log) { return log ? (peaks - 1) + sum : sum; }
+
+/* Those of SL_LANES rows. */
+SL_INLINE vf totals(const vf sums[SL_LANES], const vf peaks[SL_LANES], bool log) {
+    return total(fold_each(sums, true), log ? fold_each(peaks, true) : vf_set(0), log);
+}
+
+SL_INLINE vf normaliser(vf sum, bool log) { return log ? vf_log1p(sum) : 1 / sum; }
 SL_INLINE vf normalise(vf kept, vf by, bool log) { return log ? kept - by : kept * by; }
 
 SL_INLINE void finish(float *y, const float *kept, int64_t n, vf by, bool log) {
@@ -70,7 +86,7 @@ typedef struct {
     const float *later, *x, *kept_earlier;
     float *kept, *y_earlier; /* kept may be kept_earlier */
     vf shift, by_earlier;    /* shift is minus this row's maximum */
-    vf maxima, sums;         /* so far: of the later row, and of this one */
+    vf maxima, sums, peaks;  /* so far: of the later row, and of this one */
 } three_rows;
 
 typedef enum { NO_EARLIER_ROW, CACHED, STREAMED } writing;
@@ -95,11 +111,11 @@ SL_INLINE void advance(three_rows *r, int64_t i, int lanes, whole_lines body, wr
         store_past_cache(r->y_earlier + body.first + i,
                          normalise(vf_load(r->kept_earlier + body.first + i), r->by_earlier, log));
     vf_put(r->kept + i, log ? shifted : power, lanes);
-    r->sums += power;
+    r->sums += unless_peak(power, shifted, &r->peaks, log);
 }
 
-SL_INLINE void overlap(three_rows r, int64_t n, vf *out_maxima, vf *out_sums, writing how,
-                       bool log) {
+SL_INLINE void overlap(three_rows r, int64_t n, vf *out_maxima, vf *out_sums, vf *out_peaks,
+                       writing how, bool log) {
     const int64_t head = (int64_t)(-(uintptr_t)r.y_earlier / sizeof(float) % LINE);
     const whole_lines body = {head, (n - head) / LINE * LINE};
     const int64_t tail = head + body.count;
@@ -108,10 +124,11 @@ SL_INLINE void overlap(three_rows r, int64_t n, vf *out_maxima, vf *out_sums, wr
         finish(r.y_earlier + tail, r.kept_earlier + tail, n - tail, r.by_earlier, log);
     }
     r.maxima = vf_set(-FLT_MAX);
-    r.sums = vf_set(0);
+    r.sums = r.peaks = vf_set(0);
     SL_EACH_VECTOR(i, lanes, n, advance(&r, i, lanes, body, how, log));
     *out_maxima = r.maxima;
     *out_sums = r.sums;
+    if (log) *out_peaks = r.peaks;
 }
 
 /* The three rows lie a group apart, and a group's maxima and sums are folded together. Short rows
@@ -119,7 +136,7 @@ SL_INLINE void overlap(three_rows r, int64_t n, vf *out_maxima, vf *out_sums, wr
  * load that overlaps a recent store stalls. Long ones wait in `room`, or without that in y. */
 typedef struct {
     int64_t n, pitch; /* a row's elements, and the distance between waiting rows */
-    vf maxima[SL_LANES], sums[SL_LANES];
+    vf maxima[SL_LANES], sums[SL_LANES], peaks[SL_LANES];
     float shift[SL_LANES], by[SL_LANES];
 } row_group;
 
@@ -130,7 +147,7 @@ SL_INLINE void overlap_group(row_group *g, three_rows r, int64_t count, int64_t 
     for (int64_t slot = 0;;) {
         r.shift = vf_set(g->shift[slot]);
         r.by_earlier = vf_set(g->by[slot]);
-        overlap(r, n, &g->maxima[slot], &g->sums[slot], how, log);
+        overlap(r, n, &g->maxima[slot], &g->sums[slot], &g->peaks[slot], how, log);
         if (++slot == count) return;
         r.later += r.later < last ? n : 0;
         r.x += n;
@@ -164,7 +181,7 @@ SL_INLINE void pipeline(float *y, const float *x, int64_t rows, int64_t n, float
     for (int64_t first = 0; first < rows + group; first += group) {
         const int64_t count = SL_MAX(SL_MIN(group, rows - first), 0);
         float *earlier = y + SL_MAX(first - group, 0) * n, *waiting = room ? room : earlier;
-        if (first > 0) vf_store(g.by, normaliser(fold_each(g.sums, true), log));
+        if (first > 0) vf_store(g.by, normaliser(totals(g.sums, g.peaks, log), log));
         for (int64_t slot = count; slot < group && first - group + slot < rows; slot++)
             finish(earlier + slot * n, waiting + slot * g.pitch, n, vf_set(g.by[slot]), log);
         if (count == 0) return;
@@ -201,13 +218,18 @@ static void stream_rows(float *y, const float *x, int64_t rows, int64_t width, b
 
 static float largest_of(const float *x, int64_t n) { return vf_largest(lane_maxima(x, n)); }
 
-static float sum_of(const float *x, int64_t n, float largest, const float *next) {
-    vf sums = vf_set(0);
+SL_INLINE float sum_row(const float *x, int64_t n, float largest, const float *next, bool log) {
+    vf sums = vf_set(0), peaks = sums;
     SL_EACH_VECTOR(i, lanes, n, {
         __builtin_prefetch(next + i, 0, 2);
-        sums += vf_exp_nonpositive(vf_get(x + i, lanes, -INFINITY) - largest);
+        vf shifted = vf_get(x + i, lanes, -INFINITY) - largest;
+        sums += unless_peak(vf_exp_nonpositive(shifted), shifted, &peaks, log);
     });
-    return fold_each((const vf[SL_LANES]){sums}, true)[0];
+    return totals((const vf[SL_LANES]){sums}, (const vf[SL_LANES]){peaks}, log)[0];
+}
+
+static float sum_of(const float *x, int64_t n, float largest, const float *next, bool log) {
+    return log ? sum_row(x, n, largest, next, true) : sum_row(x, n, largest, next, false);
 }
 
 /* Every step is monotonic: the polynomial has positive coefficients and stays below 2. */
@@ -245,8 +267,10 @@ static void join_lanes(vf vectors[], band b, bool add) {
     }
 
 SL_INLINE void down_band(float *y, const float *x, band b, int64_t vectors, bool log) {
-    vf largest[BAND / SL_LANES], sum[BAND / SL_LANES], lost[BAND / SL_LANES];
-    for (int64_t v = 0; v < vectors; v++) largest[v] = vf_set(-FLT_MAX), sum[v] = lost[v] = (vf){0};
+    vf largest[BAND / SL_LANES], sum[BAND / SL_LANES], lost[BAND / SL_LANES],
+        peaks[BAND / SL_LANES];
+    for (int64_t v = 0; v < vectors; v++)
+        largest[v] = vf_set(-FLT_MAX), sum[v] = lost[v] = peaks[v] = (vf){0};
     EACH_OF_BAND(b, vectors, largest[v] = vf_max(vf_get(x + at, lanes, -INFINITY), largest[v]));
     if (b.period) join_lanes(largest, b, false);
     EACH_OF_BAND(b, vectors, {
@@ -254,12 +278,13 @@ SL_INLINE void down_band(float *y, const float *x, band b, int64_t vectors, bool
         vf power = vf_exp_nonpositive(shifted);
         vf_put(y + at, log ? shifted : power, lanes);
         /* Kahan's sum, since a single lane adds up the whole column, however tall. */
-        vf term = power - lost[v], next = sum[v] + term;
+        vf term = unless_peak(power, shifted, &peaks[v], log) - lost[v], next = sum[v] + term;
         lost[v] = (next - sum[v]) - term;
         sum[v] = next;
     });
     if (b.period) join_lanes(sum, b, true);
-    for (int64_t v = 0; v < vectors; v++) sum[v] = normaliser(sum[v], log);
+    if (b.period && log) join_lanes(peaks, b, true);
+    for (int64_t v = 0; v < vectors; v++) sum[v] = normaliser(total(sum[v], peaks[v], log), log);
     EACH_OF_BAND(b, vectors,
                  vf_put(y + at, normalise(vf_get(y + at, lanes, 0), sum[v], log), lanes));
 }

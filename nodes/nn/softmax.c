@@ -65,7 +65,8 @@ static void whole_rows(void *context, int64_t first, int64_t end, int thread) {
         work->kernels->rows(y, x, end - first, width, work->log);
     else
         for (int64_t r = first; r < end; r++, x += width, y += width)
-            work->kernels->apply(y, x, width, sl_softmax_measure_long(work->kernels, x, width),
+            work->kernels->apply(y, x, width,
+                                 sl_softmax_measure_long(work->kernels, x, width, work->log),
                                  work->log);
 }
 
@@ -81,7 +82,7 @@ static void finish_pieces(void *context, int64_t first, int64_t end, int thread)
 }
 
 static void cut_rows(job *work, const sl_call *call) {
-    work->rows = sl_softmax_measure_rows(call, work->lines, call->scratch);
+    work->rows = sl_softmax_measure_rows(call, work->lines, work->log, call->scratch);
     sl_parallel(call->threads, sl_strip_count(sl_softmax_pieces(work->lines), SL_SOFTMAX_PIECE),
                 SL_SOFTMAX_PIECE * SL_SOFTMAX_ELEMENT_NS, finish_pieces, work);
 }
@@ -113,12 +114,14 @@ static void plain_lines(void *context, int64_t first, int64_t end, int thread) {
     for (int64_t line = first; line < end; line++) {
         int64_t start = sl_strip_at(work->lines, 1, line).first;
         int64_t stop = start + work->lines.length * step;
-        double largest = -DBL_MAX, sum = 0;
+        double largest = -DBL_MAX, peaks = 0, rest = 0;
         for (int64_t i = start; i < stop; i += step)
             largest = fmax(largest, sl_tensor_real(work->x, i));
-        for (int64_t i = start; i < stop; i += step)
-            sum += exp(sl_tensor_real(work->x, i) - largest);
-        double log_sum = log(sum);
+        for (int64_t i = start; i < stop; i += step) {
+            double shifted = sl_tensor_real(work->x, i) - largest;
+            *(shifted == 0 ? &peaks : &rest) += exp(shifted);
+        }
+        double sum = peaks + rest, log_sum = log1p((peaks - 1) + rest);
         for (int64_t i = start; i < stop; i += step) {
             double shifted = sl_tensor_real(work->x, i) - largest;
             sl_store_real(work->y->dtype, work->y->data, i,

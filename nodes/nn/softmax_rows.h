@@ -14,12 +14,13 @@ enum {
 
 /* For n above SL_SOFTMAX_LONGEST. */
 sl_softmax_piece sl_softmax_measure_long(const sl_softmax_kernels *kernels, const float *x,
-                                         int64_t n);
+                                         int64_t n, bool log);
 
 /* Whether input 0 has long rows, and too few of them to keep the team busy. */
 bool sl_softmax_cuts_rows(const sl_call *call, sl_lines lines);
 /* sl_softmax_measure_long for each such row. The results are at the start of the scratch. */
-sl_softmax_piece *sl_softmax_measure_rows(const sl_call *call, sl_lines lines, void *scratch);
+sl_softmax_piece *sl_softmax_measure_rows(const sl_call *call, sl_lines lines, bool log,
+                                          void *scratch);
 size_t sl_softmax_measure_bytes(sl_lines lines);
 
 /* The strips of these lines, of SL_SOFTMAX_PIECE each, are the pieces of the rows. */

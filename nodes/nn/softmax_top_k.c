@@ -29,12 +29,12 @@ static void measure_row(void *context, int64_t row, const float *bests, int64_t 
     const int64_t n = work->lines.length;
     const float *x = work->x + row * n, *next = row + 1 < work->lines.outer ? x + n : x;
     if (n > SL_SOFTMAX_LONGEST) {
-        work->rows[row] = sl_softmax_measure_long(kernels, x, n);
+        work->rows[row] = sl_softmax_measure_long(kernels, x, n, work->log);
         return;
     }
     /* A NaN can hide the largest number of its block, but then the sum is NaN in any case. */
     float largest = work->largest ? kernels->largest(bests, count) : kernels->largest(x, n);
-    work->rows[row] = (sl_softmax_piece){largest, kernels->sum(x, n, largest, next)};
+    work->rows[row] = (sl_softmax_piece){largest, kernels->sum(x, n, largest, next, work->log)};
 }
 
 static void apply(void *context, int64_t row, float *y, const float *x, int64_t n) {
@@ -78,7 +78,7 @@ static sl_code run(sl_call *call) {
     sl_selection selection = selection_of(call, &work);
     work.rows = (void *)((char *)call->scratch + selection.scratch_bytes);
     if (sl_softmax_cuts_rows(call, work.lines))
-        sl_softmax_measure_rows(call, work.lines, work.rows);
+        sl_softmax_measure_rows(call, work.lines, work.log, work.rows);
     sl_selection_run(&selection, call);
     return SL_OK;
 }

@@ -175,7 +175,7 @@ static void softmax_matches(void **state) {
             }
             fill_scores(n, n, 1);
             check(k->largest(x + 1 + n, n), sl_softmax_c.largest(x + 1 + n, n), 0, 0, n);
-            check(k->sum(x + 1 + 2 * n, n, k->largest(x + 1 + 2 * n, n), x), 0, 0, 0, n);
+            check(k->sum(x + 1 + 2 * n, n, k->largest(x + 1 + 2 * n, n), x, false), 0, 0, 0, n);
         }
     }
 }

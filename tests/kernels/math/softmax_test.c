@@ -32,7 +32,7 @@ static void check_rows(const sl_softmax_kernels *k, bool log) {
         for (const float *row = x; row < x + ROWS * n; row += n) {
             float largest = k->largest(row, n);
             k->apply(want + 1 + (row - x), row, n,
-                     (sl_softmax_piece){largest, k->sum(row, n, largest, row)}, log);
+                     (sl_softmax_piece){largest, k->sum(row, n, largest, row, log)}, log);
         }
         k->rows(got + 1, x, ROWS, n, log);
         assert_memory_equal(got, want, sizeof got);
