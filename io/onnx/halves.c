@@ -1,8 +1,9 @@
 /* Nodes on float16 and bfloat16 compute in float32.
  *
  * Every value keeps the type that ONNX gives it: a node's operands are widened, and its results are
- * narrowed again. Once a model has shown 16-bit weights, widening goes back to the value that was
- * narrowed. The casts in between are then read by nobody, which leaves the float32 model. */
+ * narrowed again. Widening such a result goes back to what was narrowed, so nobody reads the casts
+ * in between. Sums and products also pass over a Cast of the model's own, which leaves the float32
+ * model. Other readers, such as comparisons, see such a value rounded. */
 #include <string.h>
 
 #include "io/onnx/step.h"
@@ -20,28 +21,30 @@ static bool widens(const sl_onnx_step *step, const sl_node *node) {
            node->group == step->builder->site->group;
 }
 
+static bool is(const sl_onnx_step *step, const char *type) { return strcmp(step->type, type) == 0; }
+
+static bool is_arithmetic(const sl_onnx_step *step) {
+    static const char *const types[] = {"Add",    "Sub",  "Mul",  "Div",
+                                        "MatMul", "Gemm", "Conv", "Softmax"};
+    for (size_t i = 0; i < SL_COUNT_OF(types); i++)
+        if (is(step, types[i])) return true;
+    return false;
+}
+
 static sl_value *widened(sl_onnx_step *step, sl_value *value) {
     const sl_node *producer = value->producer;
-    if (!producer && sl_value_constant(value) && value->tensor.rank >= 2)
-        step->builder->stored_in_halves = true;
-    if (step->builder->stored_in_halves && producer && producer->op == &sl_op_cast &&
-        producer->in[0]->tensor.dtype == SL_F32)
+    const bool exact =
+        is_arithmetic(step) || sl_map_get(&step->builder->constants, &value->id, sizeof value->id);
+    if (exact && producer && producer->op == &sl_op_cast && producer->in[0]->tensor.dtype == SL_F32)
         return producer->in[0];
     if (value->readers.count && widens(step, value->readers.items[0]))
         return value->readers.items[0]->out[0];
     return cast(step, value, SL_F32);
 }
 
-static bool is(const sl_onnx_step *step, const char *type) { return strcmp(step->type, type) == 0; }
-
-/* These need to see their operands' own types, and take every one. */
-static bool keeps_types(const sl_onnx_step *step) {
-    return is(step, "DequantizeLinear") || is(step, "Identity") ||
-           ((is(step, "Cast") || is(step, "CastLike")) && !step->builder->stored_in_halves);
-}
-
 sl_dtype sl_onnx_widen(sl_onnx_step *step) {
-    if (keeps_types(step)) return SL_NONE;
+    /* These need to see their operands' own types. */
+    if (is(step, "DequantizeLinear") || is(step, "Identity")) return SL_NONE;
     sl_dtype first = SL_NONE;
     const int count = is(step, "CastLike") ? SL_MIN(step->in_count, 1) : step->in_count;
     for (int i = 0; i < count; i++) {
@@ -57,7 +60,10 @@ sl_dtype sl_onnx_widen(sl_onnx_step *step) {
 void sl_onnx_narrow(sl_onnx_step *step, sl_dtype dtype) {
     /* Its further outputs are statistics in float32. */
     const int count = is(step, "LayerNormalization") ? 1 : step->out_count;
-    for (int i = 0; dtype && i < count; i++)
-        if (step->out[i] && step->out[i]->tensor.dtype == SL_F32)
-            step->out[i] = cast(step, step->out[i], dtype);
+    for (int i = 0; dtype && i < count; i++) {
+        if (!step->out[i] || step->out[i]->tensor.dtype != SL_F32) continue;
+        sl_value *half = step->out[i] = cast(step, step->out[i], dtype);
+        if (half && !sl_map_put(&step->builder->constants, &half->id, sizeof half->id, half))
+            sl_onnx_refuse(step, SL_NO_MEMORY, "out of memory");
+    }
 }

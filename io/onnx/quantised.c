@@ -26,8 +26,7 @@ static void conv_integer(sl_onnx_step *step) {
     step->in_count = 2;
     sl_onnx_emit_as(step, &sl_op_conv, NULL);
     /* A convolution need not add up plain products, so its sums may be a little off. */
-    sl_value *sums =
-        sl_onnx_emit(step, "round", sl_op_for_onnx("Round"), SL_ONNX_OF(step->out[0]), NULL);
+    sl_value *sums = sl_onnx_emit(step, "round", &sl_op_round, SL_ONNX_OF(step->out[0]), NULL);
     step->out[0] = sl_onnx_emit(step, "integers", &sl_op_cast, SL_ONNX_OF(sums),
                                 SL_ONNX_SET({"to", {.integer = SL_I32}}));
 }

@@ -16,10 +16,10 @@ typedef struct {
     const sl_onnx_site *site;
     sl_map names;   /* of the nodes so far */
     size_t renamed; /* how many of them needed a suffix */
-    /* By attribute or initializer, so that a function's are read once for all its calls. */
+    /* By attribute or initializer, so that a function's are read once for all its calls. By
+     * their ids, also the results that halves.c narrowed. */
     sl_map constants;
     sl_region region;
-    bool stored_in_halves; /* see halves.c */
 } sl_onnx_builder;
 
 typedef struct {

@@ -34,16 +34,16 @@ def test_an_encoder_is_planned_like_its_original(tmp_path, keep_io_types):
         )
 
 
-def test_without_such_weights_each_node_rounds(tmp_path):
+def test_a_cast_of_the_models_own_rounds(tmp_path):
     nodes = [
         node("Cast", "x", "half", to=TensorProto.FLOAT16),
         node("Mul", "half half", "square"),
-        node("CastLike", "square x", "y"),
+        node("CastLike", "half x", "y"),
         node("CastLike", "x square", "like"),
     ]
     path = onnx_model(tmp_path / "m.onnx", nodes, {"x": ("float32", ["n"])}, ["y", "like"])
-    x = np.float32([0.1, 1.2345, 300])
-    with Server(path) as server, np.errstate(over="ignore"):
+    x = np.float32([0.1, 1.2345, 3000.7])
+    with Server(path) as server:
         got = server.connect().infer({"x": x})
-        assert_array_equal(got["y"], np.square(np.float16(x)).astype(np.float32), strict=True)
+        assert_array_equal(got["y"], np.float32(np.float16(x)), strict=True)
         assert_array_equal(got["like"], np.float16(x), strict=True)
