@@ -157,5 +157,6 @@ sl_code sl_bpe_load(const json_t *json, sl_vocabulary **out_vocabulary, sl_statu
     b->fuse_unknown = sl_json_flag(json, "fuse_unk", false);
     b->ignore_merges = sl_json_flag(json, "ignore_merges", false);
     if (!sl_chars_set(&b->suffix, suffix)) return sl_no_memory(st);
+    SL_TRY(sl_vocabulary_remember_words(&b->base, st));
     return sl_merges_init(&b->merges, json_object_get(json, "merges"), &b->base, prefix, st);
 }

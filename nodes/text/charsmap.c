@@ -15,6 +15,7 @@ typedef struct {
     const uint8_t *units;
     const char *replacements;
     size_t unit_count, replacement_bytes;
+    const char *ascii[128]; /* each one's replacement, or NULL */
 } charsmap;
 
 static uint32_t little_endian(const uint8_t *bytes) {
@@ -69,7 +70,9 @@ static bool map_grapheme(const charsmap *m, const sl_char chars[], size_t count,
     const char *whole = count > 1 ? replacement_of(m, chars, count) : NULL;
     if (whole) return replace(whole, chars, count, out);
     for (const sl_char *c = chars; c < chars + count; c++) {
-        const char *text = c->code < 0 ? NULL : replacement_of(m, c, 1);
+        const char *text = c->code < 0     ? NULL
+                           : c->code < 128 ? m->ascii[c->code]
+                                           : replacement_of(m, c, 1);
         if (!(text ? replace(text, c, 1, out) : sl_array_push(out, *c))) return false;
     }
     return true;
@@ -139,5 +142,6 @@ sl_code sl_add_charsmap(sl_text_chain *chain, const char *base64, sl_status *st)
     m->unit_count = little_endian(m->map) / 4;
     m->replacements = (const char *)m->units + 4 * m->unit_count;
     m->replacement_bytes = size - 4 - 4 * m->unit_count;
+    for (uint8_t byte = 0; byte < 128; byte++) m->ascii[byte] = look_up(m, &byte, 1);
     return SL_OK;
 }

@@ -36,7 +36,7 @@ static void trim(const sl_scan *scan, sl_token *token, const sl_char chars[], si
 static bool encode_word(sl_scan *scan, const sl_char word[], size_t count) {
     const sl_vocabulary *vocabulary = scan->scanner->vocabulary;
     size_t first = scan->tokens.count;
-    if (!vocabulary->encode(vocabulary, word, count, &scan->tokens, &scan->flow.scratch))
+    if (!sl_vocabulary_encode(vocabulary, word, count, &scan->tokens, &scan->flow.scratch))
         return false;
     for (size_t i = first; i < scan->tokens.count; i++) {
         sl_token *token = &scan->tokens.items[i];

@@ -135,5 +135,5 @@ sl_code sl_unigram_load(const json_t *json, sl_vocabulary **out_vocabulary, sl_s
         lowest = SL_MIN(lowest, u->scores[id]);
     }
     u->unknown_score = lowest - UNKNOWN_PENALTY;
-    return SL_OK;
+    return sl_vocabulary_remember_words(&u->base, st);
 }

@@ -78,7 +78,28 @@ void sl_vocabulary_destroy(sl_vocabulary *vocabulary) {
     if (!vocabulary) return;
     if (vocabulary->deinit) vocabulary->deinit(vocabulary);
     sl_trie_deinit(&vocabulary->entries);
+    sl_free(vocabulary->whole);
     sl_free(vocabulary);
+}
+
+sl_code sl_vocabulary_remember_words(sl_vocabulary *v, sl_status *st) {
+    v->whole = sl_calloc(v->entries.capacity, sizeof *v->whole);
+    return v->whole ? SL_OK : sl_no_memory(st);
+}
+
+/* The order is relaxed, since a flag guards no other data and only ever saves work. */
+bool sl_vocabulary_encode(const sl_vocabulary *v, const sl_char word[], size_t count,
+                          sl_tokens *out, sl_text_scratch *scratch) {
+    if (!v->whole) return v->encode(v, word, count, out, scratch);
+    sl_trie_node node = sl_trie_find(&v->entries, SL_TRIE_ROOT, word, count);
+    sl_token alone = {sl_trie_value(&v->entries, node), 0, 0, (uint32_t)count};
+    if (alone.id >= 0 && atomic_load_explicit(&v->whole[node], memory_order_relaxed))
+        return sl_array_push(out, alone);
+    size_t first = out->count;
+    if (!v->encode(v, word, count, out, scratch)) return false;
+    if (out->count == first + 1 && memcmp(&out->items[first], &alone, sizeof alone) == 0)
+        atomic_store_explicit(&v->whole[node], true, memory_order_relaxed);
+    return true;
 }
 
 sl_trie_node sl_vocabulary_find(const sl_vocabulary *v, sl_trie_node from, sl_string text) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "nodes/text/chain.h"
@@ -14,7 +15,7 @@ typedef struct {
 
 typedef SL_ARRAY(sl_token) sl_tokens;
 
-/* The first member of each kind's own state. Immutable once loaded. */
+/* The first member of each kind's own state. Threads may share it once it is loaded. */
 typedef struct sl_vocabulary {
     /* Appends the tokens of a word that is not empty; false on failure. Their starts and ends
      * count the word's characters. */
@@ -24,6 +25,7 @@ typedef struct sl_vocabulary {
     /* Unless it is 0: of a longer word, encode needs just this many characters and one more. */
     size_t longest_word;
     sl_trie entries;    /* their values are the ids */
+    atomic_bool *whole; /* by node, or NULL: encode has given that word as its entry alone */
     int32_t unknown_id; /* or -1 */
     bool byte_fallback;
     int32_t byte_ids[256]; /* with that, those of <0x00> to <0xFF>, or -1 */
@@ -36,7 +38,13 @@ sl_code sl_wordlevel_load(const json_t *json, sl_vocabulary **out_vocabulary, sl
 sl_code sl_wordpiece_load(const json_t *json, sl_vocabulary **out_vocabulary, sl_status *st);
 void sl_vocabulary_destroy(sl_vocabulary *vocabulary); /* accepts NULL */
 
+/* As its `encode`, which a word that is known to be one token skips. Most words are. */
+bool sl_vocabulary_encode(const sl_vocabulary *v, const sl_char word[], size_t count,
+                          sl_tokens *out, sl_text_scratch *scratch);
+
 /* For the kinds. */
+/* Turns that shortcut on, for an `encode` that costs more than finding an entry. */
+sl_code sl_vocabulary_remember_words(sl_vocabulary *v, sl_status *st);
 /* Allocates `size` zeroed bytes, and reads the entries from the model's 'vocab': a map to ids, or a
  * list of [token, score]. Its 'unk_token', else `unknown` unless that is NULL, gives unknown_id. */
 sl_code sl_vocabulary_create(const json_t *json, size_t size, const char *unknown,

@@ -1,7 +1,7 @@
-"""usage: real.py ORG/NAME FOLDER
+"""usage: real.py ORG/NAME FOLDER [--export]
 
-Exports a model from the hub as a model folder, and writes what transformers makes of some
-model-written texts to its expected.json. It needs the packages of requirements.txt.
+Writes what transformers makes of some model-written texts to FOLDER's expected.json, and with
+--export makes that a model folder with an ONNX export. It needs the packages of requirements.txt.
 """
 
 import json
@@ -13,6 +13,7 @@ from typing import Any
 import exporting
 import torch
 import transformers
+from huggingface_hub import snapshot_download
 
 TEXTS = [
     "What a wonderful, moving film.",
@@ -20,6 +21,7 @@ TEXTS = [
     "dull",
     "I waited two hours, and the soup was cold. " * 80,
     "Où est passée ma carte ?",
+    "Где моя карта? 我的卡在哪里？ カードはどこですか 🙂",
 ]
 PAIRS = [
     "The trains run every ten minutes.",
@@ -27,10 +29,20 @@ PAIRS = [
     "The opposite of lively or interesting.",
     "A complaint about a restaurant. " * 90,
     "Votre carte arrive demain.",
+    "ستصل بطاقتك غدًا. आपका कार्ड कल आएगा।",
 ]
 
 
-def answers(model: Any, tokenizer: Any, pairs: list[str] | None) -> dict[str, Any]:
+def sentence_settings(name: str) -> tuple[int, bool]:
+    """The length, and whether to normalise, as the files of sentence-transformers have them."""
+    folder = Path(snapshot_download(name, allow_patterns=["*.json"]))
+    if not (folder / "modules.json").exists():
+        return 512, True
+    length = json.loads((folder / "sentence_bert_config.json").read_text())["max_seq_length"]
+    return length, "Normalize" in (folder / "modules.json").read_text()
+
+
+def answers(model: Any, tokenizer: Any, pairs: list[str] | None, unit: bool) -> dict[str, Any]:
     tokens = tokenizer(TEXTS, pairs, padding=True, truncation=True, return_tensors="pt")
     found = {
         "text": TEXTS,
@@ -40,8 +52,11 @@ def answers(model: Any, tokenizer: Any, pairs: list[str] | None) -> dict[str, An
     with torch.no_grad():
         result = model(**tokens)
     if "logits" not in result:
-        summed = (result.last_hidden_state * tokens["attention_mask"][..., None]).sum(1)
-        return found | {"embedding": torch.nn.functional.normalize(summed).tolist()}
+        mask = tokens["attention_mask"][..., None]
+        mean = (result.last_hidden_state * mask).sum(1) / mask.sum(1)
+        return found | {
+            "embedding": (torch.nn.functional.normalize(mean) if unit else mean).tolist()
+        }
     rows: list[Any] = TEXTS
     if pairs:
         rows = [{"text": text, "text_pair": pair} for text, pair in zip(TEXTS, pairs, strict=True)]
@@ -49,7 +64,7 @@ def answers(model: Any, tokenizer: Any, pairs: list[str] | None) -> dict[str, An
     return found | {"ranked": classify(rows, top_k=None, truncation=True)}
 
 
-def main(name: str, folder: Path) -> None:
+def main(name: str, folder: Path, export: bool) -> None:
     warnings.simplefilter("ignore")
     classifies = (
         "SequenceClassification" in transformers.AutoConfig.from_pretrained(name).architectures[0]
@@ -57,15 +72,17 @@ def main(name: str, folder: Path) -> None:
     kind = transformers.AutoModelForSequenceClassification if classifies else transformers.AutoModel
     torch.manual_seed(0)  # RoBERTa's pooler is not in its file, and so is drawn at random
     model = kind.from_pretrained(name)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    (folder / "onnx").mkdir(parents=True, exist_ok=True)
+    length, unit = sentence_settings(name)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, model_max_length=length)
     model.config.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    exporting.export(model, folder / "onnx" / "model.onnx", "script", 17)
+    if export:
+        tokenizer.save_pretrained(folder)
+        (folder / "onnx").mkdir(exist_ok=True)
+        exporting.export(model, folder / "onnx" / "model.onnx", "script", 17)
     # Written last, so that it marks a finished export.
-    expected = [answers(model, tokenizer, pairs) for pairs in (None, PAIRS)]
+    expected = [answers(model, tokenizer, pairs, unit) for pairs in (None, PAIRS)]
     (folder / "expected.json").write_text(json.dumps(expected), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(sys.argv[1], Path(sys.argv[2]), "--export" in sys.argv[3:])

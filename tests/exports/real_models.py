@@ -1,6 +1,6 @@
-"""Real models from the hub, against ONNX Runtime and transformers.
+"""Real models from the hub, against ONNX Runtime, transformers and `tokenizers`.
 
-Only `tests/run --models` runs this file, since it needs torch and downloads over a gigabyte.
+Only `tests/run --models` runs this file, since it needs torch and downloads several gigabytes.
 """
 
 import json
@@ -11,19 +11,30 @@ from typing import Any
 
 import numpy as np
 import pytest
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, snapshot_download
 from numpy.testing import assert_allclose
 
 import plans
 from harness import Server
+from tokenizing import assert_same_tokens, pipeline, random_texts
 
-WORDPIECE = [
-    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+EXPORTS = [
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",  # it has only a vocab.txt
     "cross-encoder/ms-marco-MiniLM-L6-v2",
     "google-bert/bert-base-uncased",
+    "FacebookAI/roberta-base",
 ]
-EVERY = [*WORDPIECE, "FacebookAI/roberta-base"]  # Sluice has no byte-pair tokenizer
-CHECKPOINTS = [*WORDPIECE[1:], "intfloat/e5-small-v2"]  # BERT, which needs no export
+MULTILINGUAL = [
+    "FacebookAI/xlm-roberta-base",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+]
+CHECKPOINTS = [
+    *EXPORTS,
+    *MULTILINGUAL,
+    "intfloat/e5-small-v2",
+    "cross-encoder/stsb-distilroberta-base",
+]
+TOKENIZERS = [*EXPORTS[2:], *MULTILINGUAL, "openai-community/gpt2", "google-t5/t5-small"]
 TOLERANCE = 1e-4
 
 
@@ -32,7 +43,8 @@ def exported(name: str) -> tuple[Path, list[dict[str, Any]]]:
     folder = Path(os.environ["SLUICE_EXPORTS"]) / name.partition("/")[2]
     if not (folder / "expected.json").exists():
         script = Path(__file__).with_name("real.py")
-        subprocess.run([os.environ["SLUICE_EXPORT_PYTHON"], script, name, folder], check=True)
+        command = [os.environ["SLUICE_EXPORT_PYTHON"], str(script), name, str(folder)]
+        subprocess.run(command + ["--export"] * (name in EXPORTS), check=True)
     return folder, json.loads((folder / "expected.json").read_text(encoding="utf-8"))
 
 
@@ -44,7 +56,7 @@ def planned_ops(target: Path, folder: Path) -> tuple[list[str], int]:
     return plans.ops(report), config.get("num_hidden_layers") or config["n_layers"]
 
 
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("name", EXPORTS)
 def test_ids_against_onnx_runtime(name: str) -> None:
     folder, expected = exported(name)
     path = folder / "onnx" / "model.onnx"
@@ -69,12 +81,14 @@ def test_ids_against_onnx_runtime(name: str) -> None:
 
 @pytest.mark.parametrize(
     ("name", "form"),
-    [(name, "export") for name in WORDPIECE] + [(name, "checkpoint") for name in CHECKPOINTS],
+    [(name, "export") for name in EXPORTS] + [(name, "checkpoint") for name in CHECKPOINTS],
 )
 def test_texts_against_transformers(name: str, form: str, tmp_path: Path) -> None:
     folder, expected = exported(name)
     if form == "checkpoint":
-        snapshot = Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"]))
+        snapshot = Path(
+            snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+        )
         folder = tmp_path
         for path in snapshot.iterdir():
             if "onnx" not in path.name:
@@ -94,3 +108,35 @@ def test_texts_against_transformers(name: str, form: str, tmp_path: Path) -> Non
             assert_allclose(got["scores"], scores, rtol=1e-3, atol=1e-6)
             assert_allclose(got["score"], scores[:, 0], rtol=0, atol=TOLERANCE)
     assert "self-check" not in server.log
+
+
+@pytest.mark.parametrize("name", TOKENIZERS)
+def test_tokens_against_the_package(name: str, tmp_path: Path) -> None:
+    path = Path(hf_hub_download(name, "tokenizer.json"))
+    ids = ["input_ids", "attention_mask", "token_type_ids"]
+    targets = (
+        pipeline(tmp_path, "texts", path, 1 << 22),
+        pipeline(tmp_path, "pairs", path, 33, True),
+    )
+    with Server(*targets) as server:
+        client = server.connect()
+        for seed in range(20):
+            texts = random_texts(250, seed)
+            got = client.infer({"text": texts}, "texts", outputs=ids)
+            assert_same_tokens(got, path, texts, None, 1 << 22)
+        # The package's offsets slip where a character map removes a control character.
+        texts = ["".join(filter(str.isprintable, text)) for text in texts]
+        got = client.infer({"text": texts, "pair": texts[::-1]}, "pairs")
+        assert_same_tokens(got, path, texts, texts[::-1], 33)
+        for text in "a" * 10**6, " " * 10**6, "ab" * 500_000, "word " * 200_000:
+            got = client.infer({"text": [text]}, "texts", outputs=ids)
+            assert_same_tokens(got, path, [text], None, 1 << 22)
+
+
+def test_vocab_json_and_merges_give_robertas_tokens(tmp_path: Path) -> None:
+    folder = Path(snapshot_download("FacebookAI/roberta-base", allow_patterns=["*.json", "*.txt"]))
+    # Only tokenizer.json says that <mask> takes the space before it.
+    texts = [text for text in random_texts(500, seed=0) if "<mask>" not in text]
+    with Server(pipeline(tmp_path, "t", folder / "vocab.json", 4000)) as server:
+        got = server.connect().infer({"text": texts})
+    assert_same_tokens(got, folder / "tokenizer.json", texts, None, 4000)

@@ -27,12 +27,16 @@ static sl_tokenizer *tokenizer;
 static sl_encoder encoder;
 static sl_status st;
 
+static void write_description(FILE *file, const char *text) {
+    for (; *text; text++) fputc(*text == '\'' ? '"' : *text, file);
+    fclose(file);
+}
+
 static int set_up(void **state) {
     (void)state;
     FILE *file = fdopen(mkstemp(path), "w");
     if (!file) return -1;
-    for (const char *c = description; *c; c++) fputc(*c == '\'' ? '"' : *c, file);
-    fclose(file);
+    write_description(file, description);
     return sl_tokenizer_load(path, false, &tokenizer, &st) == SL_OK ? 0 : -1;
 }
 
@@ -216,6 +220,48 @@ static void every_allocation_may_fail(void **state) {
     sl_graph_destroy(graph);
 }
 
+/* Each makes the tokens 2, 0 and 3 of "ab  a<m>". */
+static const char *const subword_descriptions[] = {
+    "{'added_tokens': [{'id': 3, 'content': '<m>'}],"
+    "'normalizer': {'type': 'Replace', 'pattern': {'Regex': '\\\\s+'}, 'content': ' '},"
+    "'pre_tokenizer': {'type': 'ByteLevel'}, 'post_processor': {'type': 'ByteLevel'},"
+    "'model': {'vocab': {'a': 0, 'b': 1, 'ab': 2}, 'merges': ['a b']}}",
+    "{'added_tokens': [{'id': 3, 'content': '<m>'}],"
+    "'normalizer': {'type': 'Precompiled', 'precompiled_charsmap': 'AAAAAA=='},"
+    "'pre_tokenizer': {'type': 'Whitespace'},"
+    "'model': {'vocab': [['a', -1], ['b', -1], ['ab', -1.5]]}}",
+};
+
+static sl_code load_and_encode(const char *file, sl_encoder *fresh) {
+    sl_tokenizer *loaded;
+    SL_TRY(sl_tokenizer_load(file, false, &loaded, &st));
+    sl_code code = sl_encode(fresh, loaded, string("ab  a<m>"), NULL, 9, false, &st);
+    sl_tokenizer_destroy(loaded);
+    return code;
+}
+
+static void every_allocation_of_the_other_kinds_may_fail(void **state) {
+    (void)state;
+    for (size_t i = 0; i < SL_COUNT_OF(subword_descriptions); i++) {
+        char file[] = "/tmp/sluice-tokenizer-XXXXXX";
+        write_description(fdopen(mkstemp(file), "w"), subword_descriptions[i]);
+        allocations_left = -1;
+        for (int fail_at = 0; allocations_left < 0; fail_at++) {
+            sl_encoder fresh = {0};
+            allocations_left = fail_at;
+            sl_allocator_set(&(sl_allocator){failing_resize, free});
+            sl_code code = load_and_encode(file, &fresh);
+            sl_allocator_set(NULL);
+            assert_true(code == SL_OK || (code == SL_NO_MEMORY && allocations_left < 0));
+            assert_true(code != SL_OK || fresh.tokens.count == 3);
+            for (size_t at = 0; code == SL_OK && at < fresh.tokens.count; at++)
+                assert_int_equal(fresh.tokens.items[at].id, ((int[]){2, 0, 3})[at]);
+            sl_encoder_deinit(&fresh);
+        }
+        unlink(file);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(samples_give_their_tokens_wherever_they_stand),
@@ -226,6 +272,7 @@ int main(void) {
         cmocka_unit_test(a_pair_is_cut_on_its_longer_side),
         cmocka_unit_test(the_operators_pad_and_count),
         cmocka_unit_test(every_allocation_may_fail),
+        cmocka_unit_test(every_allocation_of_the_other_kinds_may_fail),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
