@@ -2,8 +2,8 @@
  *
  * Every value keeps the type that ONNX gives it: a node's operands are widened, and its results are
  * narrowed again. Widening such a result goes back to what was narrowed, so nobody reads the casts
- * in between. Sums and products also pass over a Cast of the model's own, which leaves the float32
- * model. Other readers, such as comparisons, see such a value rounded. */
+ * in between. Arithmetic also passes over a Cast of the model's own, which leaves the float32
+ * model. Casts and comparisons see such a value rounded. */
 #include <string.h>
 
 #include "io/onnx/step.h"
@@ -23,9 +23,11 @@ static bool widens(const sl_onnx_step *step, const sl_node *node) {
 
 static bool is(const sl_onnx_step *step, const char *type) { return strcmp(step->type, type) == 0; }
 
-static bool is_arithmetic(const sl_onnx_step *step) {
-    static const char *const types[] = {"Add",    "Sub",  "Mul",  "Div",
-                                        "MatMul", "Gemm", "Conv", "Softmax"};
+/* Whether a last bit of an operand can change the result altogether. */
+static bool sees_rounding(const sl_onnx_step *step) {
+    static const char *const types[] = {"Cast",  "CastLike",    "Ceil",           "Equal",
+                                        "Floor", "Greater",     "GreaterOrEqual", "IsInf",
+                                        "Less",  "LessOrEqual", "Round"};
     for (size_t i = 0; i < SL_COUNT_OF(types); i++)
         if (is(step, types[i])) return true;
     return false;
@@ -34,7 +36,7 @@ static bool is_arithmetic(const sl_onnx_step *step) {
 static sl_value *widened(sl_onnx_step *step, sl_value *value) {
     const sl_node *producer = value->producer;
     const bool exact =
-        is_arithmetic(step) || sl_map_get(&step->builder->constants, &value->id, sizeof value->id);
+        !sees_rounding(step) || sl_map_get(&step->builder->constants, &value->id, sizeof value->id);
     if (exact && producer && producer->op == &sl_op_cast && producer->in[0]->tensor.dtype == SL_F32)
         return producer->in[0];
     if (value->readers.count && widens(step, value->readers.items[0]))
@@ -49,7 +51,7 @@ sl_dtype sl_onnx_widen(sl_onnx_step *step) {
     const int count = is(step, "CastLike") ? SL_MIN(step->in_count, 1) : step->in_count;
     for (int i = 0; i < count; i++) {
         const sl_dtype dtype = step->in[i] ? step->in[i]->tensor.dtype : SL_NONE;
-        const bool decides = !is(step, "OneHot") || i == 2;
+        const bool decides = is(step, "OneHot") ? i == 2 : !is(step, "RMSNormalization") || i == 1;
         if (!first && decides && sl_dtype_in(dtype, SL_FLOATS)) first = dtype;
         if (sl_dtype_in(dtype, HALVES)) step->in[i] = widened(step, step->in[i]);
     }
