@@ -27,7 +27,6 @@ bool sl_onnx_level_open(sl_onnx_level *level, sl_onnx_level *outer, const char *
     level->site = (sl_onnx_site){outer->builder.site->prefix, NULL, outer->builder.site->place};
     level->builder.file = outer->builder.file;
     level->builder.site = &level->site;
-    level->builder.stored_in_halves = outer->builder.stored_in_halves;
     level->builder.graph = sl_graph_add_subgraph(outer->builder.graph, name);
     return level->builder.graph != NULL;
 }
