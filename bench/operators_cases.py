@@ -41,6 +41,7 @@ class Case:
     fill: Fill = normal
     weights: dict[str, Shape] = field(default_factory=dict)
     ids: int = 0  # if not 0, the inputs are int64 and below this
+    spread: float = 1  # of the weights
 
     def write(self, folder: Path) -> tuple[Path, Arrays]:
         """The model's path, and a request."""
@@ -54,7 +55,7 @@ class Case:
             for name, x in request.items()
         ]
         weights = [
-            numpy_helper.from_array(normal(random, shape), name)
+            numpy_helper.from_array(normal(random, shape) * np.float32(self.spread), name)
             for name, shape in self.weights.items()
         ]
         outputs = [helper.make_empty_tensor_value_info(name) for name in self.nodes[-1].output]
@@ -100,6 +101,18 @@ def best(k: int, among: str) -> list[onnx.NodeProto]:
 
 def softmax(shape: Shape) -> Case:
     return Case(f"softmax {list(shape)}", {"x": shape}, [node("Softmax", "x", "y")], 1.2)
+
+
+def recurrent(op: str, batch: int, **attributes: Any) -> Case:
+    x, hidden = (64, batch, 128), 256
+    width = hidden * (4 if op == "LSTM" else 3)
+    return Case(
+        f"{op.lower()} {list(x)} hidden={hidden}",
+        {"x": x},
+        [node(op, "x w r b", "y y_h", hidden_size=hidden, **attributes)],
+        weights={"w": (1, width, x[2]), "r": (1, width, hidden), "b": (1, 2 * width)},
+        spread=hidden**-0.5,
+    )
 
 
 def top_k(shape: Shape, k: int, fill: Fill) -> Case:
@@ -189,6 +202,8 @@ CASES: list[Case | Pipeline] = [
         [node("Add", "a b", "sum"), node("LayerNormalization", "sum gain bias", "y")],
         weights=NORM,
     ),
+    *(recurrent("LSTM", batch) for batch in (1, 32)),
+    *(recurrent("GRU", batch, linear_before_reset=1) for batch in (1, 32)),
     Pipeline("recommend", "user", 64),
     Pipeline("attention", "x", 32),
 ]
