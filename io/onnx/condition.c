@@ -67,14 +67,22 @@ sl_value *sl_onnx_level_bring(sl_onnx_level *level, sl_value *value) {
 
 static bool is_valid(const sl_onnx_level *branch) { return branch->problem.code == SL_OK; }
 
+/* It has a suffix if an earlier node had that name; NULL without memory. */
+static const char *claim_name(sl_onnx_builder *b, const char *name) {
+    if (sl_map_get(&b->names, name, strlen(name)))
+        name = sl_region_format(&b->region, "%s#%zu", name, ++b->renamed + 1);
+    return name && sl_map_put(&b->names, name, strlen(name), b) ? name : NULL;
+}
+
 static sl_node *create_node(sl_onnx_step *step, const sl_onnx_level branches[2]) {
+    const char *name = claim_name(step->builder, step->name);
     SL_ARRAY(sl_value *) operands = {0};
-    bool listed = sl_array_push(&operands, step->in[0]);
+    bool listed = name && sl_array_push(&operands, step->in[0]);
     for (int i = 0; i < 2; i++)
         for (size_t at = 0; is_valid(&branches[i]) && at < branches[i].captured.count; at++)
             listed = listed && sl_array_push(&operands, branches[i].captured.items[at]);
-    sl_node *node = listed ? sl_node_create(step->builder->graph, &sl_op_if, step->name,
-                                            operands.items, (int)operands.count)
+    sl_node *node = listed ? sl_node_create(step->builder->graph, &sl_op_if, name, operands.items,
+                                            (int)operands.count)
                            : NULL;
     sl_free(operands.items);
     return node;

@@ -42,6 +42,9 @@ typedef struct {
     void *scratch;
 } block;
 
+/* count / each, rounded up. */
+static int64_t shares(int64_t count, int64_t each) { return count / each + (count % each != 0); }
+
 static job describe(const sl_call *call) {
     const sl_tensor *x = call->in[SL_RNN_X];
     const sl_rnn_weights *packed = call->state;
@@ -60,10 +63,10 @@ static job describe(const sl_call *call) {
         j.batch * j.directions > 1 && (!packed || sl_gemm_best_backend() == &sl_gemm_backend_own);
     j.team = shared ? call->threads : 1;
     j.product_team = shared ? 1 : call->threads;
-    const int64_t each_way = (j.team + j.directions - 1) / j.directions;
-    j.blocks = SL_MAX((j.batch + MOST_BLOCK_ROWS - 1) / MOST_BLOCK_ROWS, each_way);
-    j.block_rows = SL_MAX((j.batch + j.blocks - 1) / j.blocks, 1);
-    j.blocks = (j.batch + j.block_rows - 1) / j.block_rows;
+    const int64_t each_way = shares(j.team, j.directions);
+    j.blocks = SL_MAX(shares(j.batch, MOST_BLOCK_ROWS), each_way);
+    j.block_rows = SL_MAX(shares(j.batch, j.blocks), 1);
+    j.blocks = shares(j.batch, j.block_rows);
     j.cell_bytes =
         (j.block_rows * (j.gates + 1) * j.hidden * j.size / SL_ALIGNMENT + 1) * SL_ALIGNMENT;
     const size_t product_bytes =
