@@ -7,7 +7,7 @@
 #include <string.h>
 #include <uv.h>
 
-#include "cli/command.h"
+#include "cli/file_flags.h"
 #include "engine/log.h"
 #include "io/bench/generator.h"
 #include "io/net/token.h"
@@ -21,8 +21,8 @@ enum {
 };
 
 typedef struct {
+    sl_file_choices choices;
     const char *connect, *token_file, *pipeline, *warmup, *chunk;
-    sl_words inputs;
     int64_t concurrency, streams, timeout_ns;
     double rate, sample_rate, seconds;
     bool realtime, json;
@@ -35,9 +35,10 @@ static const sl_flag flags[] = {
      "holds that server's token; by default it is SLUICE_TOKEN, if that is set"},
     {"pipeline", SL_FLAG_TEXT, offsetof(settings, pipeline), "NAME", NULL,
      "which pipeline, if the server has several"},
-    {"input", SL_FLAG_TEXTS, offsetof(settings, inputs), "[NAME=]FILE", NULL,
-     "text, a line per request, or an array or sound, sent whole or in chunks; made up if left "
-     "out"},
+    {"input", SL_FLAG_TEXTS, SL_FILE_FLAG(files), "[NAME=]FILE", NULL,
+     "lines, records or pictures, one per request; or an array or sound, sent whole or in chunks; "
+     "made up if left out"},
+    SL_FILE_FLAGS,
     {"concurrency", SL_FLAG_COUNT, offsetof(settings, concurrency), "N", NULL,
      "requests kept open; by default enough to keep every core busy"},
     {"rate", SL_FLAG_NUMBER, offsetof(settings, rate), "R", NULL,
@@ -218,7 +219,7 @@ static int measure(const sl_invocation *call, sl_bench_target *target, sl_load l
     sl_workload workload;
     sl_load_report report;
     sl_status st;
-    sl_code code = sl_workload_open(&workload, target->inputs, target->input_count, given->inputs,
+    sl_code code = sl_workload_open(&workload, target->inputs, target->input_count, &given->choices,
                                     load.streams > 0 ? chunking : NULL, &st);
     if (code == SL_OK && given->realtime) code = pace_in_real_time(&load, &workload, &st);
     if (code == SL_OK) {
@@ -227,8 +228,14 @@ static int measure(const sl_invocation *call, sl_bench_target *target, sl_load l
     }
     if (code == SL_OK)
         (given->json ? print_json : print_text)(&report, &load, &workload, given->realtime);
+    int64_t bad_rows = workload.held.bad_rows;
     sl_workload_close(&workload);
-    return code == SL_OK ? judge(&report) : sl_cli_fail(&st);
+    if (code != SL_OK) return sl_cli_fail(&st);
+    int status = judge(&report);
+    if (bad_rows == 0) return status;
+    sl_log(SL_LOG_ERROR, "%" PRId64 " bad row%s left out", bad_rows,
+           bad_rows == 1 ? " was" : "s were");
+    return SL_EXIT_FAILED;
 }
 
 static sl_code open_target(const settings *given, uv_loop_t *loop, sl_scheduler *scheduler,

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <uv.h>
 
-#include "cli/command.h"
+#include "cli/file_flags.h"
 #include "engine/alloc.h"
 #include "engine/log.h"
 #include "io/endpoints/check.h"
@@ -10,8 +10,9 @@
 #include "scheduler/machine.h"
 
 static const sl_flag flags[] = {
-    {"input", SL_FLAG_TEXTS, 0, "[NAME=]FILE", NULL,
+    {"input", SL_FLAG_TEXTS, SL_FILE_FLAG(files), "[NAME=]FILE", NULL,
      "data, as for run, on which to compare --precision with f32"},
+    SL_FILE_FLAGS,
     {0},
 };
 
@@ -39,7 +40,6 @@ static bool has_narrow_node(const sl_graph *graph) {
 }
 
 static int compare_files(const sl_invocation *call, sl_service *service) {
-    const sl_words *files = call->settings;
     const sl_graph *graph = service->plan(service, 1)->graph;
     sl_input_type *types = sl_input_types(graph);
     sl_inputs inputs = {0};
@@ -47,9 +47,8 @@ static int compare_files(const sl_invocation *call, sl_service *service) {
     sl_status st;
     if (!has_narrow_node(graph))
         sl_log(SL_LOG_WARNING, "no node computes in bf16 or int8, so this compares f32 with f32");
-    sl_code code =
-        types ? sl_inputs_open(&inputs, types, graph->inputs.count, files->items, files->count, &st)
-              : sl_no_memory(&st);
+    sl_code code = types ? sl_inputs_open(&inputs, types, graph->inputs.count, call->settings, &st)
+                         : sl_no_memory(&st);
     if (code == SL_OK)
         code = sl_compare_files(service, sl_cli_cores(call), &inputs, stdout, &outcome, &st);
     sl_inputs_close(&inputs);
@@ -79,7 +78,7 @@ static int compare_plans(const sl_invocation *call, sl_plan *plans[2]) {
 
 /* As for run, the operands after the target are further files. */
 static int compare(const sl_invocation *call) {
-    sl_words *files = call->settings;
+    sl_words *files = &((sl_file_choices *)call->settings)->files;
     sl_problems problems = {0};
     for (size_t i = 1; i < call->operands.count; i++)
         if (!sl_array_push(files, call->operands.items[i]))
@@ -95,7 +94,7 @@ static int compare(const sl_invocation *call) {
 }
 
 static int check(const sl_invocation *call) {
-    if (((const sl_words *)call->settings)->count) return compare(call);
+    if (((const sl_file_choices *)call->settings)->files.count) return compare(call);
     sl_status st;
     sl_machine machine;
     sl_problems problems = {0};
@@ -114,7 +113,7 @@ const sl_command sl_command_check = {
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .flags = flags,
-    .settings_size = sizeof(sl_words),
+    .settings_size = sizeof(sl_file_choices),
     .loads = true,
     .computes = true,
     .main = check,

@@ -9,6 +9,7 @@
 #include "cli/reload.h"
 #include "cli/tracing.h"
 #include "engine/log.h"
+#include "formats/loaded.h"
 
 #define COMMANDS(X)                                                                                \
     X(serve)                                                                                       \
@@ -95,7 +96,9 @@ int main(int argc, char *argv[]) {
         print_overview(stderr);
         return SL_EXIT_WRONG;
     }
+    sl_loaded_begin();
     int exit_status = dispatch(argv);
+    sl_loaded_end();
     if (exit_status != SL_EXIT_DONE || (fflush(stdout) == 0 && !ferror(stdout))) return exit_status;
     sl_log(SL_LOG_ERROR, "cannot write to standard output: %s", strerror(errno));
     return SL_EXIT_FAILED;

@@ -8,6 +8,7 @@ cli_sources = files(
   'logging.c',
   'main.c',
   'ops.c',
+  'progress.c',
   'pull.c',
   'reload.c',
   'run.c',

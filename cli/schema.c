@@ -3,6 +3,7 @@
 #include "cli/schema.h"
 
 #include "cli/command.h"
+#include "io/files/reader.h"
 
 #define SYMBOL "^([A-Za-z_]|[^\\x00-\\x7f])([A-Za-z0-9_]|[^\\x00-\\x7f])*$"
 
@@ -50,15 +51,23 @@ static json_t *input(void) {
 
 static json_t *constant(void) {
     json_t *record = SL_SCHEMA_RECORD(
-        {"file", text(), "An .npy, .txt or .safetensors file."},
+        {"file", text(), "An .npy, .txt, .csv, .tsv, .jsonl or .safetensors file."},
         {"value", sl_schema_ref("literal"), "One value or nested lists, in the place of a file."},
-        {"dtype", sl_schema_ref("dtype"), "The type of `value`, or what the file must hold."},
-        {"format", sl_schema_enum(json_pack("[sss]", "npy", "txt", "safetensors")),
+        {"dtype", sl_schema_ref("dtype"),
+         "The type of `value`, or of columns; else what the file must hold."},
+        {"format",
+         sl_schema_enum(json_pack("[ssssss]", "npy", "txt", "safetensors", "csv", "tsv", "jsonl")),
          "How to read the file, whatever its name ends in."},
         {"key", sl_schema_ref("names"),
          "The tensor of a safetensors file; of a list, the first that it has."},
         {"trim", flag(), "For text: takes white space off each line, and drops blank lines."},
-        {"cast", sl_schema_dtype(SL_FLOATS), "A float type to convert the numbers to."});
+        {"cast", sl_schema_dtype(SL_FLOATS), "A float type to convert the numbers to."},
+        {"column", sl_schema_ref("names"), "The column or field to read, or a list of them."},
+        {"delimiter", text(), "What parts the cells of a CSV file, such as ; or tab."},
+        {"decimal", sl_schema_choice(sl_decimal_marks), "The decimal mark of a CSV file."},
+        {"skip_lines", sl_schema_range(0, INT32_MAX), "The lines above a CSV file's header."},
+        {"header", flag(), "False says that a CSV file's columns are called 1, 2, 3 and so on."},
+        {"quotes", flag(), "False makes a quote in a CSV file a character like any other."});
     return sl_schema_demand(record, json_pack("{s:[{s:[s]}, {s:[s]}], s:{s:[s]}}", "oneOf",
                                               "required", "file", "required", "value",
                                               "dependencies", "value", "dtype"));

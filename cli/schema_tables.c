@@ -105,9 +105,13 @@ json_t *sl_schema_node(void) {
 static json_t *option_type(const sl_option *option) {
     switch (option->type) {
     case SL_OPTION_PATH:
+    case SL_OPTION_TEXT:
     case SL_OPTION_INPUT: return sl_schema_ref("text");
     case SL_OPTION_INPUT_PATHS:
         return sl_schema_either(sl_schema_ref("text"), sl_schema_map(sl_schema_ref("text")));
+    case SL_OPTION_COLUMNS:
+        return sl_schema_either(sl_schema_ref("names"), sl_schema_map(sl_schema_ref("names")));
+    case SL_OPTION_COUNT: return sl_schema_range(0, INT32_MAX);
     case SL_OPTION_FLAG: return sl_schema_ref("bool");
     case SL_OPTION_CHOICE: return sl_schema_choice(option->choices);
     case SL_OPTION_OUTPUTS:

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "formats/loaded.h"
+
 static size_t read_some(void *buffer, size_t size, void *file) {
     return fread(buffer, 1, size, file);
 }
@@ -15,6 +17,7 @@ sl_code sl_json_read(const char *path, json_t **out_json, sl_status *st) {
         sl_code code = errno == ENOENT ? SL_NOT_FOUND : SL_IO;
         return sl_fail(st, code, "cannot read %s: %s", path, strerror(errno));
     }
+    sl_loaded_note(path);
     char mark[3];
     bool marked = fread(mark, 1, 3, file) == 3 && memcmp(mark, "\xEF\xBB\xBF", 3) == 0;
     json_error_t error = {0};

@@ -1,4 +1,4 @@
-sources += files('json.c', 'labels.c', 'safetensors.c')
+sources += files('json.c', 'labels.c', 'loaded.c', 'safetensors.c')
 subdir('data')
 subdir('image')
 subdir('onnx')

@@ -73,6 +73,7 @@ sl_code sl_feed_more(sl_feed *feed, sl_status *st) {
             return sl_fail(st, SL_IO, "cannot read %s: %s", feed->name, strerror(errno));
     }
     feed->buffer.count += (size_t)got;
+    feed->read_bytes += got;
     feed->ended = got == 0;
     return SL_OK;
 }

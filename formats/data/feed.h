@@ -8,6 +8,7 @@ typedef struct {
     const char *name; /* for messages */
     int fd;
     int64_t file_bytes; /* of a regular file, which can also be read at any offset; else -1 */
+    int64_t read_bytes; /* so far, in order */
     bool ended;         /* a read has met the end */
     SL_ARRAY(char) buffer;
     size_t consumed;

@@ -1,5 +1,6 @@
 #include "formats/data/lines.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 #include <utf8proc.h>
@@ -15,9 +16,7 @@ static size_t find_ending(const char *text, size_t from, size_t size) {
     return from;
 }
 
-static sl_code check_text(sl_string line, sl_status *st) {
-    if (starts_with(line, "\xff\xfe") || starts_with(line, "\xfe\xff"))
-        return sl_fail(st, SL_INVALID_INPUT, "the text is UTF-16; save it as UTF-8");
+sl_code sl_line_check(sl_string line, sl_status *st) {
     if (line.size > SL_MAX_LINE_BYTES)
         return sl_fail(st, SL_TOO_LARGE, "the line is longer than the limit of %d MiB",
                        SL_MAX_LINE_BYTES >> 20);
@@ -34,91 +33,107 @@ static sl_code check_text(sl_string line, sl_status *st) {
     return SL_OK;
 }
 
-/* What follows the ready lines. A CR ends its line at once, so that a slow pipe's line does not
- * wait for the next byte; the LF of a CRLF is passed over here when it comes. */
-static sl_string unscanned(sl_lines *lines) {
-    sl_feed *feed = lines->feed;
-    sl_string rest = {sl_feed_data(feed) + lines->ready_bytes,
-                      sl_feed_size(feed) - lines->ready_bytes};
-    size_t skip = 0;
-    if (lines->after_cr && rest.size > 0) {
-        skip = rest.data[0] == '\n';
-        lines->after_cr = false;
-    } else if (lines->taken + lines->ready == 0 && starts_with(rest, "\xef\xbb\xbf")) {
-        skip = 3;
-        lines->searched = 0;
-    }
-    *(lines->ready ? &lines->ready_bytes : &feed->consumed) += skip;
-    return (sl_string){rest.data + skip, rest.size - skip};
-}
-
-/* Drops a skipped line as it arrives, however long it is. */
-static void drop_skipped(sl_lines *lines) {
-    const char *text = sl_feed_data(lines->feed);
-    size_t held = sl_feed_size(lines->feed), size = find_ending(text, 0, held);
-    lines->skipping = size == held;
-    lines->after_cr = size < held && text[size] == '\r';
-    lines->feed->consumed += size + (size < held);
-}
-
-sl_code sl_lines_scan(sl_lines *lines, int64_t wanted, sl_status *st) {
-    if (lines->skipping) drop_skipped(lines);
-    while (lines->ready < wanted) {
-        sl_string rest = unscanned(lines);
-        size_t size = lines->searched = find_ending(rest.data, lines->searched, rest.size);
-        bool has_ending = size < rest.size, is_last = lines->feed->ended && size > 0;
-        if (!has_ending && !is_last && size <= SL_MAX_LINE_BYTES) break;
-        if (check_text((sl_string){rest.data, size}, st) != SL_OK)
-            return sl_context(st, "%s, line %" PRId64, lines->feed->name,
-                              lines->taken + lines->ready + 1);
-        lines->after_cr = has_ending && rest.data[size] == '\r';
-        lines->ready_bytes += size + has_ending;
-        lines->searched = 0;
-        lines->ready++;
-    }
+sl_code sl_lines_check_file(const sl_lines *lines, sl_string line, sl_status *st) {
+    static const struct {
+        const char *start, *message;
+    } others[] = {
+        {"\xff\xfe", "the text is UTF-16; save it as UTF-8"},
+        {"\xfe\xff", "the text is UTF-16; save it as UTF-8"},
+        {"PK\3\4", "this is a zip archive, such as .xlsx; unpack it, or save the sheet as CSV"},
+        {"\xd0\xcf\x11\xe0", "this is an Office file, such as .xls; save the sheet as CSV"},
+        {"\x1f\x8b", "this is compressed with gzip; pipe it through zcat"},
+        {"PAR1\x15", "this is a Parquet file; save it as CSV or JSON Lines"},
+        {"\x93NUMPY", "this is an .npy array, not text"},
+    };
+    for (size_t i = 0; lines->given.number == 1 && i < SL_COUNT_OF(others); i++)
+        if (starts_with(line, others[i].start))
+            return sl_fail(st, SL_INVALID_INPUT, "%s, line 1: %s", lines->feed->name,
+                           others[i].message);
     return SL_OK;
 }
 
-void sl_lines_skip(sl_lines *lines) {
-    lines->skipping = true;
-    lines->searched = 0;
-    lines->taken++;
+sl_string sl_line_unpadded(sl_string text) {
+    while (text.size > 0 && isblank((unsigned char)text.data[0])) text.data++, text.size--;
+    while (text.size > 0 && isblank((unsigned char)text.data[text.size - 1])) text.size--;
+    return text;
 }
 
-/* Walks the first `count` ready lines, noting them in `out_lines` if given; returns their bytes. */
-static size_t split(const char *text, size_t size, int64_t count, sl_string *out_lines) {
-    size_t at = 0;
-    for (int64_t i = 0; i < count; i++) {
-        size_t end = find_ending(text, at, size);
-        if (out_lines) out_lines[i] = (sl_string){text + at, end - at};
-        at = end + (starts_with((sl_string){text + end, size - end}, "\r\n") ? 2 : end < size);
+/* What follows the given lines. A CR ends its line at once, so that a slow pipe's line does not
+ * wait for the next byte; the LF of a CRLF is passed over here when it comes. */
+static sl_string unscanned(sl_lines *lines) {
+    sl_line_end *end = &lines->given;
+    sl_string rest = {sl_feed_data(lines->feed) + end->bytes,
+                      sl_feed_size(lines->feed) - end->bytes};
+    size_t skip = 0;
+    if (end->after_cr && rest.size > 0) {
+        skip = rest.data[0] == '\n';
+        end->after_cr = false;
+    } else if (end->number == 0 && starts_with(rest, "\xef\xbb\xbf")) {
+        skip = 3;
+        lines->searched = 0;
     }
-    return at;
+    end->bytes += skip;
+    return (sl_string){rest.data + skip, rest.size - skip};
 }
 
-sl_code sl_lines_take(sl_lines *lines, int64_t count, sl_tensor *out_lines, sl_status *st) {
-    const char *from = sl_feed_data(lines->feed);
-    size_t bytes =
-        count == lines->ready ? lines->ready_bytes : split(from, lines->ready_bytes, count, NULL);
-    sl_tensor taken = sl_tensor_shaped(SL_STRING, 1, &count);
-    char *text;
-    SL_TRY(sl_tensor_allocate_texts(&taken, bytes, &text, st));
-    memcpy(text, from, bytes);
-    split(text, bytes, count, taken.data);
-    lines->feed->consumed += bytes;
-    lines->ready_bytes -= bytes;
-    lines->ready -= count;
-    lines->taken += count;
-    *out_lines = taken;
+/* Moves on by `size` bytes of the rest, and by the ending that follows them, if one does. */
+static void pass(sl_lines *lines, sl_string rest, size_t size) {
+    bool has_ending = size < rest.size;
+    lines->given.bytes += size + has_ending;
+    lines->given.after_cr = has_ending && rest.data[size] == '\r';
+    lines->given.unfinished = !has_ending;
+    lines->searched = 0;
+}
+
+bool sl_lines_next(sl_lines *lines, sl_string *out_line) {
+    sl_string rest = unscanned(lines);
+    if (lines->given.unfinished && rest.size > 0) {
+        pass(lines, rest, find_ending(rest.data, 0, rest.size));
+        sl_lines_drop(lines);
+        rest = unscanned(lines);
+    }
+    size_t size = lines->searched = find_ending(rest.data, lines->searched, rest.size);
+    bool is_last = lines->feed->ended && size > 0;
+    if (size == rest.size && !is_last && size <= SL_MAX_LINE_BYTES) return false;
+    pass(lines, rest, size);
+    lines->given.number++;
+    *out_line = (sl_string){rest.data, size};
+    return true;
+}
+
+void sl_lines_drop(sl_lines *lines) {
+    lines->feed->consumed += lines->given.bytes;
+    lines->given.bytes = 0;
+    lines->dropped = lines->given;
+}
+
+void sl_lines_rewind(sl_lines *lines) {
+    lines->given = lines->dropped;
+    lines->searched = 0;
+}
+
+static sl_code check_all(sl_lines *lines, sl_status *st) {
+    while (!lines->feed->ended) {
+        SL_TRY(sl_feed_more(lines->feed, st));
+        for (sl_string line; sl_lines_next(lines, &line);) {
+            SL_TRY(sl_lines_check_file(lines, line, st));
+            if (sl_line_check(line, st) != SL_OK)
+                return sl_context(st, "%s, line %" PRId64, lines->feed->name, lines->given.number);
+        }
+    }
     return SL_OK;
 }
 
 static sl_code load(sl_lines *lines, sl_tensor *out_lines, sl_status *st) {
-    while (!lines->feed->ended) {
-        SL_TRY(sl_feed_more(lines->feed, st));
-        SL_TRY(sl_lines_scan(lines, INT64_MAX, st));
-    }
-    return sl_lines_take(lines, lines->ready, out_lines, st);
+    SL_TRY(check_all(lines, st));
+    sl_tensor all = sl_tensor_shaped(SL_STRING, 1, &lines->given.number);
+    char *room;
+    SL_TRY(sl_tensor_allocate_texts(&all, lines->given.bytes, &room, st));
+    sl_lines_rewind(lines);
+    for (int64_t i = 0; i < all.shape[0]; i++) sl_lines_next(lines, (sl_string *)all.data + i);
+    sl_tensor_adopt_texts(&all, room);
+    *out_lines = all;
+    return SL_OK;
 }
 
 sl_code sl_lines_load(const char *path, sl_tensor *out_lines, sl_status *st) {

@@ -13,20 +13,33 @@ sl_code sl_lines_load(const char *path, sl_tensor *out_lines, sl_status *st);
 /* Takes the white space off both ends of each of those lines, and drops the ones left empty. */
 void sl_lines_trim(sl_tensor *lines);
 
+/* The end of a line. */
+typedef struct {
+    int64_t number;  /* of that line, from 1 */
+    size_t bytes;    /* from the start of what the feed holds */
+    bool after_cr;   /* its ending was a CR, to which an LF may still belong */
+    bool unfinished; /* it was too long, and the rest of it is still to come */
+} sl_line_end;
+
 /* Cuts a feed into lines. It starts out zeroed but for `feed`, and holds no memory. */
 typedef struct {
     sl_feed *feed;
-    int64_t taken, ready; /* lines handed out; lines checked and waiting */
-    size_t ready_bytes;   /* of the waiting lines, with their endings */
-    size_t searched;      /* bytes after those that are known to hold no ending */
-    bool after_cr;        /* the last ending was a CR, to which an LF may still belong */
-    bool skipping;        /* what comes before the next ending is dropped */
+    sl_line_end dropped, given;
+    size_t searched; /* bytes after `given` that are known to hold no ending */
 } sl_lines;
 
-/* Counts the whole lines that the feed holds, without reading, until `ready` reaches `wanted`. A
- * line that is too long or not UTF-8 is an error; those before it can still be taken. */
-sl_code sl_lines_scan(sl_lines *lines, int64_t wanted, sl_status *st);
-/* With no line ready, passes over the one on which the scan failed. */
-void sl_lines_skip(sl_lines *lines);
-/* Takes `count` of the ready lines. */
-sl_code sl_lines_take(sl_lines *lines, int64_t count, sl_tensor *out_lines, sl_status *st);
+/* Gives the next line, unchecked, if the feed holds all of it or more than the limit. It does not
+ * read, so without a line the text has ended only if the feed has. Lines stay in the feed until
+ * they are dropped, and one past the limit must be dropped before the next is asked for. */
+bool sl_lines_next(sl_lines *lines, sl_string *out_line);
+void sl_lines_drop(sl_lines *lines);
+/* Goes back to the first line that was not dropped. */
+void sl_lines_rewind(sl_lines *lines);
+
+/* Fails, naming the file, if the line just given is its first and shows that it is no UTF-8 text at
+ * all, as with UTF-16 or a spreadsheet's own format. */
+sl_code sl_lines_check_file(const sl_lines *lines, sl_string line, sl_status *st);
+/* Fails for text that is too long, is not UTF-8 or holds a zero byte. */
+sl_code sl_line_check(sl_string line, sl_status *st);
+/* The text without spaces and tabs at its ends. */
+sl_string sl_line_unpadded(sl_string text);

@@ -18,6 +18,10 @@ typedef struct {
     char kind; /* NumPy's letter for the stored type */
     bool swapped, fortran;
     int64_t item_bytes, row_bytes, data_offset;
+    /* Optional. It is told of a row, counted from the array's first, that holds an item which no
+     * tensor can. That item becomes zero or empty; without this, taking it fails. */
+    sl_code (*excuse)(void *context, int64_t row, sl_status *st);
+    void *context;
 } sl_npy_reader;
 
 /* Reads the header, and checks that a regular file is as long as it claims. */

@@ -140,8 +140,10 @@ static sl_code gather(sl_npy_reader *reader, int64_t rows, char *out, sl_status 
 }
 
 static sl_code bad_item(const sl_npy_reader *reader, int64_t item, const char *why, sl_status *st) {
-    return sl_fail(st, SL_INVALID_INPUT, "%s, row %" PRId64 ": %s", reader->feed->name,
-                   reader->taken + item * reader->item_bytes / reader->row_bytes, why);
+    int64_t row = reader->taken + item * reader->item_bytes / reader->row_bytes;
+    sl_status_set(st, SL_INVALID_INPUT, "%s", why);
+    return reader->excuse ? reader->excuse(reader->context, row, st)
+                          : sl_context(st, "%s, row %" PRId64, reader->feed->name, row);
 }
 
 /* Rewrites code points as UTF-8, which is never longer. False for one that is not a character. */
@@ -165,8 +167,10 @@ static sl_code take_texts(sl_npy_reader *reader, int64_t rows, sl_tensor *piece,
     for (int64_t i = 0, count = sl_tensor_count(piece); i < count; i++) {
         size_t size = (size_t)reader->item_bytes;
         char *item = text + i * reader->item_bytes;
-        if (reader->kind == 'U' && !encode_in_place(item, &size))
-            return bad_item(reader, i, "a string is not valid Unicode", st);
+        if (reader->kind == 'U' && !encode_in_place(item, &size)) {
+            SL_TRY(bad_item(reader, i, "a string is not valid Unicode", st));
+            size = 0;
+        }
         while (size > 0 && item[size - 1] == 0) size--;
         strings[i] = (sl_string){item, size};
     }
@@ -184,8 +188,8 @@ static sl_code widen_unsigned(const sl_npy_reader *reader, sl_tensor *piece, sl_
         int64_t size = reader->item_bytes;
         memcpy(&item, (const char *)piece->data + i * size, (size_t)size);
         uint64_t value = size == 2 ? item.u16 : size == 4 ? item.u32 : item.u64;
-        if (value > INT64_MAX) return bad_item(reader, i, "a uint64 does not fit in int64", st);
-        sl_store_integer(piece->dtype, piece->data, i, (int64_t)value);
+        if (value > INT64_MAX) SL_TRY(bad_item(reader, i, "a uint64 does not fit in int64", st));
+        sl_store_integer(piece->dtype, piece->data, i, value > INT64_MAX ? 0 : (int64_t)value);
     }
     return SL_OK;
 }

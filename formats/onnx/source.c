@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "formats/loaded.h"
+
 static sl_code cannot(const char *verb, sl_status *st) {
     return sl_fail(st, SL_INVALID_INPUT, "cannot %s: %s", verb, strerror(errno));
 }
@@ -17,6 +19,7 @@ sl_code sl_onnx_source_open(sl_onnx_source *source, const char *path, sl_status 
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) return cannot("open", st);
+    sl_loaded_note(path);
     struct stat about;
     sl_code code = fstat(descriptor, &about) == 0 ? SL_OK : cannot("open", st);
     if (code == SL_OK && !S_ISREG(about.st_mode))

@@ -1,6 +1,7 @@
 sources += files(
   'generator.c',
   'local.c',
+  'records.c',
   'remote.c',
   'workload.c',
 )

@@ -87,12 +87,11 @@ static sl_code adopt_files(sl_workload *workload, const sl_inputs *files, bool c
     int64_t counted_rows = 0;
     for (size_t i = 0; i < files->count; i++) {
         const sl_input *file = &files->items[i];
-        if (!file->path) continue;
-        bool records =
-            (chunked || file->source.reader->records) && sl_input_has_rows(&file->wanted);
-        workload->inputs[i] = (struct sl_workload_input){sl_tensor_share(&file->whole), records};
-        if (!records) continue;
-        const char *name = file->source.feed.name;
+        if (!file->whole.dtype) continue;
+        bool cut = chunked && sl_input_has_rows(&file->wanted);
+        workload->inputs[i] = (struct sl_workload_input){sl_tensor_share(&file->whole), cut};
+        if (!cut) continue;
+        const char *name = file->source->name;
         int64_t rows = file->whole.shape[0];
         if (rows == 0) return sl_fail(st, SL_INVALID_INPUT, "%s is empty", name);
         if (rows < workload->rows)
@@ -111,14 +110,27 @@ static sl_code adopt_files(sl_workload *workload, const sl_inputs *files, bool c
     return SL_OK;
 }
 
-static sl_code read_files(sl_workload *workload, const sl_input_type types[], sl_words words,
+static sl_code hold_files(sl_workload *workload, sl_inputs *files, const sl_input_type types[],
                           const sl_chunking *chunking, sl_status *st) {
+    SL_EACH (source, files->sources) {
+        if (!source->loaded && (chunking || !source->reader->records))
+            SL_TRY(sl_inputs_load(files, source, st));
+    }
+    if (chunking) SL_TRY(size_chunks(workload, types, sl_inputs_rate(files), chunking, st));
+    SL_TRY(adopt_files(workload, files, chunking != NULL, st));
+    if (!sl_inputs_stream(files)) return SL_OK;
+    SL_TRY(sl_held_records_read(&workload->held, files, st));
+    workload->records = (int64_t)workload->held.rows.count;
+    workload->bytes = workload->held.bytes / files->taken;
+    return SL_OK;
+}
+
+static sl_code read_files(sl_workload *workload, const sl_input_type types[],
+                          const sl_file_choices *choices, const sl_chunking *chunking,
+                          sl_status *st) {
     sl_inputs files;
-    sl_code code = sl_inputs_open(&files, types, workload->count, words.items, words.count, st);
-    if (code == SL_OK) code = sl_inputs_load(&files, st);
-    if (code == SL_OK && chunking)
-        code = size_chunks(workload, types, sl_inputs_rate(&files), chunking, st);
-    if (code == SL_OK) code = adopt_files(workload, &files, chunking != NULL, st);
+    sl_code code = sl_inputs_open(&files, types, workload->count, choices, st);
+    if (code == SL_OK) code = hold_files(workload, &files, types, chunking, st);
     sl_inputs_close(&files);
     return code;
 }
@@ -133,15 +145,16 @@ static sl_code make_up_all(sl_workload *workload, const sl_input_type types[],
 }
 
 sl_code sl_workload_open(sl_workload *workload, const sl_input_type types[], size_t type_count,
-                         sl_words words, const sl_chunking *chunking, sl_status *st) {
+                         const sl_file_choices *choices, const sl_chunking *chunking,
+                         sl_status *st) {
     *workload = (sl_workload){.inputs = sl_calloc(type_count + 1, sizeof *workload->inputs),
                               .request = sl_calloc(type_count + 1, sizeof(sl_tensor)),
                               .records = 1,
                               .rows = 1};
     if (!workload->inputs || !workload->request) return sl_no_memory(st);
     workload->count = type_count;
-    SL_TRY(words.count > 0 ? read_files(workload, types, words, chunking, st)
-                           : make_up_all(workload, types, chunking, st));
+    SL_TRY(choices->files.count > 0 ? read_files(workload, types, choices, chunking, st)
+                                    : make_up_all(workload, types, chunking, st));
     int64_t record_rows = workload->rows;
     for (size_t i = 0; i < type_count; i++) {
         struct sl_workload_input *input = &workload->inputs[i];
@@ -157,12 +170,27 @@ sl_code sl_workload_open(sl_workload *workload, const sl_input_type types[], siz
 
 void sl_workload_close(sl_workload *workload) {
     for (size_t i = 0; i < workload->count; i++) sl_tensor_release(&workload->inputs[i].all);
+    sl_held_records_deinit(&workload->held);
     sl_free(workload->inputs);
     sl_free(workload->request);
     *workload = (sl_workload){0};
 }
 
+static void show_record(sl_workload *workload, const sl_held_row *record) {
+    for (size_t i = 0; i < workload->count; i++) {
+        if (workload->inputs[i].all.dtype) continue;
+        sl_tensor *row = &workload->request[i];
+        *row = record->haul->tensors[i];
+        if (!row->dtype) continue;
+        row->data =
+            (char *)row->data + record->row * row->strides[0] * (int64_t)sl_dtype_size(row->dtype);
+        row->shape[0] = 1;
+    }
+}
+
 const sl_tensor *sl_workload_request(sl_workload *workload, int64_t number) {
+    if (workload->held.rows.count > 0)
+        show_record(workload, &workload->held.rows.items[number % workload->records]);
     for (size_t i = 0; i < workload->count; i++) {
         const sl_tensor *all = &workload->inputs[i].all;
         if (!workload->inputs[i].records) continue;

@@ -1,27 +1,51 @@
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
+#include "engine/alloc.h"
 #include "formats/data/lines.h"
 #include "formats/data/npy.h"
+#include "formats/loaded.h"
 #include "io/config/loader.h"
+#include "io/files/column_file.h"
 
-/* Those from FORMAT on go with `file`. */
-enum { FILE_KEY, VALUE, DTYPE, FORMAT, KEY, TRIM, CAST, KEY_COUNT };
-static const char *const keys[KEY_COUNT] = {"file", "value", "dtype", "format",
-                                            "key",  "trim",  "cast"};
+/* Those from FORMAT on go with `file`, and those from COLUMN on with one that has columns. */
+enum {
+    FILE_KEY,
+    VALUE,
+    DTYPE,
+    FORMAT,
+    KEY,
+    TRIM,
+    CAST,
+    COLUMN,
+    DELIMITER,
+    DECIMAL,
+    SKIP_LINES,
+    HEADER,
+    QUOTES,
+    KEY_COUNT
+};
+static const char *const keys[KEY_COUNT] = {
+    "file",   "value",     "dtype",   "format",     "key",    "trim",  "cast",
+    "column", "delimiter", "decimal", "skip_lines", "header", "quotes"};
 
-enum { NPY, TXT, SAFETENSORS, FORMAT_COUNT };
-static const char *const extensions[FORMAT_COUNT] = {".npy", ".txt", ".safetensors"};
+/* Those from CSV on have columns. */
+enum { NPY, TXT, SAFETENSORS, CSV, TSV, JSONL, FORMAT_COUNT };
+static const char *const extensions[FORMAT_COUNT] = {".npy", ".txt", ".safetensors",
+                                                     ".csv", ".tsv", ".jsonl"};
 
 /* A constant's file, and how it is to be read. */
 typedef struct {
     sl_yaml *const *values;
-    const char *path;
+    const char *name, *path; /* the first as the file spells it */
     int format;
     const sl_safetensors *weights;
     const char *key;
     bool trim;
     sl_dtype cast; /* or SL_NONE */
+    sl_words columns;
+    sl_dialect dialect;
 } source;
 
 static bool find_format(sl_loader *loader, source *s) {
@@ -59,6 +83,35 @@ static bool find_key(sl_loader *loader, source *s) {
     return true;
 }
 
+static bool read_columns(sl_loader *loader, source *s) {
+    const sl_yaml *given = s->values[COLUMN];
+    const bool several = given->kind == SL_YAML_LIST && given->count > 0;
+    s->columns.count = several ? given->count : 1;
+    s->columns.items = sl_loader_alloc(loader, s->columns.count, sizeof(char *));
+    for (size_t i = 0; s->columns.items && i < s->columns.count; i++)
+        if (!(s->columns.items[i] = sl_read_text(loader, several ? &given->items[i] : given)))
+            return false;
+    return s->columns.items != NULL;
+}
+
+static bool read_dialect(sl_loader *loader, source *s) {
+    sl_yaml *const *values = s->values;
+    sl_dialect *dialect = &s->dialect;
+    bool header = true, quotes = true;
+    bool sound = !values[COLUMN] || read_columns(loader, s);
+    sound &= !values[DELIMITER] || (dialect->delimiter = sl_read_text(loader, values[DELIMITER]));
+    sound &= !values[DECIMAL] || (dialect->decimal = sl_read_text(loader, values[DECIMAL]));
+    sound &= !values[SKIP_LINES] ||
+             sl_read_integer(loader, values[SKIP_LINES], 0, INT32_MAX, &dialect->skip_lines);
+    sound &= !values[HEADER] || sl_read_bool(loader, values[HEADER], &header);
+    sound &= !values[QUOTES] || sl_read_bool(loader, values[QUOTES], &quotes);
+    dialect->format = extensions[s->format] + 1;
+    dialect->no_header = !header;
+    dialect->no_quotes = !quotes;
+    dialect->in_config = true;
+    return sound;
+}
+
 static bool read_source(sl_loader *loader, const sl_yaml *map, source *s) {
     sl_yaml *const *values = s->values;
     s->path = sl_read_path(loader, values[FILE_KEY]);
@@ -69,6 +122,8 @@ static bool read_source(sl_loader *loader, const sl_yaml *map, source *s) {
     sound &= !values[CAST] || (sl_read_dtype(loader, values[CAST], &s->cast) &&
                                (sl_dtype_in(s->cast, SL_FLOATS) ||
                                 sl_loader_expected(loader, values[CAST], "a float type")));
+    if (s->format >= CSV) return read_dialect(loader, s) && sound;
+    for (int key = COLUMN; key < KEY_COUNT; key++) sound &= only_for(loader, s, key, CSV);
     if (s->format != SAFETENSORS) return sound;
     return sl_read_required(loader, map, values[KEY], keys[KEY]) && find_key(loader, s) && sound;
 }
@@ -87,7 +142,14 @@ static sl_code cast(const source *s, sl_tensor *tensor, sl_status *st) {
 
 /* `dtype`, unless it is SL_NONE, is what the file must hold. The caller releases *out_tensor. */
 static sl_code read_file(const source *s, sl_dtype dtype, sl_tensor *out_tensor, sl_status *st) {
-    if (s->format == SAFETENSORS)
+    sl_loaded_note(s->path);
+    if (s->format >= CSV)
+        SL_TRY(sl_column_file_load(s->path, &s->dialect, s->name, s->columns,
+                                   dtype     ? dtype
+                                   : s->cast ? SL_F64
+                                             : SL_STRING,
+                                   out_tensor, st));
+    else if (s->format == SAFETENSORS)
         SL_TRY(sl_safetensors_read(s->weights, s->key, out_tensor, st));
     else
         SL_TRY((s->format == NPY ? sl_npy_load : sl_lines_load)(s->path, out_tensor, st));
@@ -100,13 +162,28 @@ static sl_code read_file(const source *s, sl_dtype dtype, sl_tensor *out_tensor,
     return s->cast != SL_NONE && s->cast != out_tensor->dtype ? cast(s, out_tensor, st) : SL_OK;
 }
 
+/* NULL without memory. */
+static const char *identify(sl_region *region, const source *s, sl_dtype dtype) {
+    const sl_dialect *d = &s->dialect;
+    const char *key = s->key ? s->key : s->format >= CSV && !s->columns.count ? s->name : "";
+    sl_page page = {0};
+    sl_page_print(&page, "%d %d %d %d %d %d %" PRId64 " %zu %s", s->format, s->trim, s->cast, dtype,
+                  d->no_header, d->no_quotes, d->skip_lines, strlen(key), key);
+    sl_page_json_text(&page, d->delimiter ? d->delimiter : "");
+    sl_page_json_text(&page, d->decimal ? d->decimal : "");
+    SL_EACH (column, s->columns) sl_page_json_text(&page, *column);
+    const char *identity = page.failed ? NULL
+                                       : sl_region_format(region, "%.*s %s", (int)page.bytes.count,
+                                                          page.bytes.items, s->path);
+    sl_free(page.bytes.items);
+    return identity;
+}
+
 /* What is read twice in the same way is one constant, so rounds that share weights hold them once.
  */
 static sl_value *from_file(sl_loader *loader, const char *name, const source *s, sl_dtype dtype) {
     sl_assembly *assembly = loader->assembly;
-    const char *key = s->key ? s->key : "";
-    const char *identity = sl_region_format(&assembly->region, "%d %d %d %d %zu %s%s", s->format,
-                                            s->trim, s->cast, dtype, strlen(key), key, s->path);
+    const char *identity = identify(&assembly->region, s, dtype);
     sl_value *constant =
         identity ? sl_map_get(&assembly->constants, identity, strlen(identity)) : NULL;
     if (constant) return constant;
@@ -134,7 +211,7 @@ sl_value *sl_read_constant(sl_loader *loader, const char *name, sl_yaml *map) {
         sl_loader_report(loader, map->place, "give either 'file' or 'value'");
         return NULL;
     }
-    source s = {values};
+    source s = {values, map->key ? map->key : name};
     if (values[FILE_KEY])
         return read_source(loader, map, &s) ? from_file(loader, name, &s, dtype) : NULL;
     for (int key = FORMAT; key < KEY_COUNT; key++)

@@ -6,6 +6,7 @@
 #include <yaml.h>
 
 #include "engine/alloc.h"
+#include "formats/loaded.h"
 #include "io/builtin/files.h"
 #include "io/config/variables.h"
 
@@ -402,6 +403,7 @@ sl_yaml *sl_yaml_read(const char *path, sl_yaml_scope *scope, sl_region *region,
         sl_problem(problems, (sl_place){path}, "cannot open: %s", strerror(errno));
         return NULL;
     }
+    sl_loaded_note(path);
     reader r = {path, scope, region, problems};
     sl_code code = read_source(&r, file);
     fclose(file);

@@ -4,7 +4,7 @@
 #include "io/config/loader.h"
 #include "io/endpoints/kind.h"
 
-enum { MAX_ENDPOINTS = 256, MAX_OPTIONS = 8 }; /* each endpoint takes a thread */
+enum { MAX_ENDPOINTS = 256, MAX_OPTIONS = 12 }; /* each endpoint takes a thread */
 
 /* For a name that must be a key of another section. */
 static const char *read_member(sl_loader *loader, const sl_yaml *value, const char *what,
@@ -29,9 +29,14 @@ static const char *read_path(sl_loader *loader, sl_yaml *value) {
 static const char *read_scalar(sl_loader *loader, const sl_option *option, sl_yaml *value) {
     bool flag;
     int choice;
+    int64_t count;
     switch (option->type) {
     case SL_OPTION_PATH:
     case SL_OPTION_INPUT_PATHS: return read_path(loader, value);
+    case SL_OPTION_COLUMNS:
+    case SL_OPTION_TEXT: return sl_read_text(loader, value);
+    case SL_OPTION_COUNT:
+        return sl_read_integer(loader, value, 0, INT32_MAX, &count) ? value->text : NULL;
     case SL_OPTION_FLAG:
         return !sl_read_bool(loader, value, &flag) ? NULL : flag ? "true" : "false";
     case SL_OPTION_CHOICE:
@@ -51,21 +56,30 @@ static void add_setting(sl_loader *loader, sl_endpoint *endpoint, const sl_optio
             (sl_endpoint_setting){option->key, entry, text};
 }
 
+static void add_settings(sl_loader *loader, sl_endpoint *endpoint, const sl_option *option,
+                         const char *entry, sl_yaml *value) {
+    bool names = option->type == SL_OPTION_OUTPUTS || option->type == SL_OPTION_SOURCES ||
+                 option->type == SL_OPTION_COLUMNS;
+    if (!names || value->kind != SL_YAML_LIST) {
+        add_setting(loader, endpoint, option, entry, value);
+        return;
+    }
+    if (value->count == 0)
+        sl_loader_report(loader, value->place, "'%s' needs at least one entry", option->key);
+    SL_EACH_ITEM(item, value) add_setting(loader, endpoint, option, entry, item);
+}
+
 static void read_option(sl_loader *loader, sl_endpoint *endpoint, const sl_option *option,
                         sl_yaml *value) {
-    bool names = option->type == SL_OPTION_OUTPUTS || option->type == SL_OPTION_SOURCES;
-    if (names && value->kind == SL_YAML_LIST && value->count == 0) {
-        sl_loader_report(loader, value->place, "'%s' needs at least one entry", option->key);
-    } else if (names && value->kind == SL_YAML_LIST) {
-        SL_EACH_ITEM(item, value) add_setting(loader, endpoint, option, "", item);
-    } else if (option->type == SL_OPTION_INPUT_PATHS && value->kind == SL_YAML_MAP) {
-        SL_EACH_ITEM(item, value) {
-            const sl_yaml key = {SL_YAML_SCALAR, sl_yaml_key_place(item), .text = item->key};
-            if (read_member(loader, &key, "input", "inputs"))
-                add_setting(loader, endpoint, option, item->key, item);
-        }
-    } else {
-        add_setting(loader, endpoint, option, "", value);
+    bool by_input = option->type == SL_OPTION_INPUT_PATHS || option->type == SL_OPTION_COLUMNS;
+    if (!by_input || value->kind != SL_YAML_MAP) {
+        add_settings(loader, endpoint, option, "", value);
+        return;
+    }
+    SL_EACH_ITEM(item, value) {
+        const sl_yaml key = {SL_YAML_SCALAR, sl_yaml_key_place(item), .text = item->key};
+        if (read_member(loader, &key, "input", "inputs"))
+            add_settings(loader, endpoint, option, item->key, item);
     }
 }
 
@@ -76,7 +90,7 @@ static void read_options(sl_loader *loader, sl_endpoint *endpoint, const sl_opti
     size_t count = 0, most_settings = entry->count;
     for (; options[count].key; count++) keys[1 + count] = options[count].key;
     sl_read_keys(loader, entry, "key", keys, 1 + count, values);
-    SL_EACH_ITEM(value, entry) most_settings += value->count;
+    SL_EACH_ITEM(value, entry) { SL_EACH_ITEM(item, value) most_settings += 1 + item->count; }
     endpoint->settings.items = sl_loader_alloc(loader, most_settings, sizeof(sl_endpoint_setting));
     for (size_t i = 0; endpoint->settings.items && i < count; i++) {
         if (values[1 + i])

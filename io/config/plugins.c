@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/loaded.h"
 #include "io/config/node.h"
 #include "nodes/plugin/plugin.h"
 #include "nodes/registry.h"
@@ -54,6 +55,7 @@ static const sl_op *const *load_once(sl_loader *loader, const sl_yaml *entry) {
     const sl_op *const *ops = sl_map_get(&assembly->plugins, key, strlen(key));
     if (ops) return ops;
     sl_status st;
+    sl_loaded_note(entry->path);
     if (sl_plugin_load(loader->graph, entry->path, &ops, &st) != SL_OK) {
         sl_loader_report(loader, entry->place, "%s", st.text);
         return NULL;

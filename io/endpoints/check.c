@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "engine/alloc.h"
+#include "formats/loaded.h"
 #include "io/endpoints/intake.h"
 #include "io/endpoints/outlet.h"
 #include "io/files/pump.h"
@@ -45,10 +46,10 @@ static sl_code stake(claims *all, const claim *mine, const char *name, sl_status
 
 static sl_code check_reading(sl_intake *intake, claims *all, sl_status *st) {
     bool waits = false;
-    SL_EACH (input, intake->inputs) {
-        if (!input->path) continue;
-        claim mine = {intake->declared, .standard = strcmp(input->path, "-") == 0, .new_name = ""};
-        const char *name = mine.standard ? "standard input" : input->path;
+    SL_EACH (source, intake->inputs.sources) {
+        const char *name = source->name;
+        claim mine = {intake->declared, .standard = strcmp(*source->paths.items, "-") == 0,
+                      .new_name = ""};
         if ((mine.standard ? fstat(STDIN_FILENO, &mine.file) : stat(name, &mine.file)) != 0)
             return sl_fail(st, SL_INVALID_INPUT, "%s: %s", name, strerror(errno));
         SL_TRY(stake(all, &mine, name, st));
@@ -73,12 +74,25 @@ static bool find_writable(const char *path, claim *mine) {
     return stat(folder, &mine->file) == 0 && access(folder, W_OK) == 0;
 }
 
+static sl_code spare_others(const claims *all, const claim *mine, const char *name, sl_status *st) {
+    SL_EACH (other, *all) {
+        if (!other->writes && !mine->standard && sl_path_lies_in(name, &other->file))
+            return sl_fail(st, SL_INVALID_INPUT, "%s is in the folder that source '%s' reads", name,
+                           other->user->name);
+    }
+    if (!sl_loaded_has(&mine->file)) return SL_OK;
+    return sl_fail(st, SL_INVALID_INPUT, "%s is part of the pipeline and would be overwritten",
+                   name);
+}
+
 static sl_code check_writing(const sl_outlet *outlet, claims *all, sl_status *st) {
     claim mine = {outlet->declared, true, strcmp(outlet->path, "-") == 0, .new_name = ""};
     const char *name = outlet->output.path;
     if (mine.standard ? fstat(STDOUT_FILENO, &mine.file) != 0 : !find_writable(name, &mine))
         return sl_fail(st, SL_INVALID_INPUT, "cannot write %s: %s", name, strerror(errno));
-    return stake(all, &mine, name, st);
+    SL_TRY(stake(all, &mine, name, st));
+    return *mine.new_name || !S_ISREG(mine.file.st_mode) ? SL_OK
+                                                         : spare_others(all, &mine, name, st);
 }
 
 static void check_graph(const sl_graph *graph, claims *all, sl_problems *problems) {

@@ -69,7 +69,7 @@ static sl_code write_parcel(sink *k, const parcel *given, sl_status *st) {
         if (!prepared) results.encoded = NULL;
         if (p->answer.code == SL_OK) SL_TRY(sl_outlet_write(&k->outlet, &results, st));
     }
-    return SL_OK;
+    return sl_output_flush(&k->outlet.output, st);
 }
 
 static void write_rows(sl_errand *errand) {
@@ -147,8 +147,10 @@ static void count_rows(source *s, const sl_piece *pieces) {
         if (p->answer.code == SL_OK) continue;
         /* The names that this reads were settled before the first row. */
         sl_status st = p->answer;
-        sl_inputs_blame(&s->intake.inputs, p->results.rows ? p->results.first_row : -1, &st);
-        sl_intake_report(&s->intake, &st);
+        if (!p->unread)
+            sl_inputs_blame(&s->intake.inputs, p->results.rows ? p->results.haul : NULL,
+                            p->results.first_row, &st);
+        sl_log(SL_LOG_WARNING, "source '%s' skips a row: %s", s->declared->name, st.text);
     }
 }
 
@@ -175,8 +177,9 @@ static sl_code deliver(sl_endpoints *self, source *s, sl_status *st) {
 
 static sl_code hear_from_source(sl_endpoints *self, source *s, sl_status *st) {
     if (!sl_errand_has_returned(&s->errand)) return SL_OK;
-    for (const sl_haul *h; (h = s->intake.hauls); sl_intake_pop(&s->intake))
-        SL_TRY(sl_pump_add(s->pump, h->tensors, h->first_row, h->rows, st));
+    if (s->intake.haul) SL_TRY(sl_pump_add(s->pump, s->intake.haul, st));
+    sl_haul_release(s->intake.haul);
+    s->intake.haul = NULL;
     if (s->outcome.code != SL_OK) fail(self, "source", s->declared, s->outcome.text);
     s->read_all = s->intake.ended;
     if (s->read_all) sl_pump_end(s->pump);
@@ -192,7 +195,7 @@ static void close_source(source *s) {
 }
 
 static void end_source(sl_endpoints *self, source *s) {
-    int64_t skipped = s->refused + s->intake.skipped;
+    int64_t skipped = s->refused;
     sl_log(skipped ? SL_LOG_WARNING : SL_LOG_INFO,
            "source '%s' ended: %" PRId64 " row(s) answered, %" PRId64 " skipped", s->declared->name,
            s->answered, skipped);
@@ -228,8 +231,7 @@ static void give_up(sl_endpoints *self) {
     SL_EACH (s, self->sources) {
         if (!s->pump) continue;
         sl_errand_close(&s->errand);
-        int64_t rows = sl_pump_rows(s->pump);
-        for (const sl_haul *h = s->intake.hauls; h; h = h->next) rows += h->rows;
+        int64_t rows = sl_pump_rows(s->pump) + (s->intake.haul ? s->intake.haul->rows : 0);
         if (sl_pump_is_empty(s->pump) && rows == 0) continue;
         sl_log(SL_LOG_ERROR,
                "source '%s': gave up; at most %" PRId64 " row(s) that it read are unwritten",

@@ -4,13 +4,6 @@
 #include "engine/endpoint.h"
 #include "io/files/inputs.h"
 
-/* Rows that follow each other in the files. */
-typedef struct sl_haul {
-    struct sl_haul *next;
-    int64_t first_row, rows;
-    sl_tensor tensors[]; /* as the pipeline's inputs */
-} sl_haul;
-
 /* It must not move once it has been initialised. */
 typedef struct sl_intake {
     const sl_endpoint *declared;
@@ -18,8 +11,8 @@ typedef struct sl_intake {
     bool paced; /* a row is given no sooner than it would have been recorded */
     int stop_fd;
 
-    sl_haul *hauls, **hauls_end; /* read and not yet taken */
-    int64_t skipped;             /* bad rows, each of which has been logged */
+    const char *unnamed; /* the file that no input was named for, or NULL */
+    sl_haul *haul;       /* read and not yet taken, or NULL */
     bool begun, ended;
     int64_t began_ns;
 } sl_intake;
@@ -29,16 +22,13 @@ typedef struct sl_intake {
 sl_code sl_intake_init(sl_intake *intake, const sl_endpoint *declared, const sl_input_type types[],
                        size_t type_count, sl_status *st);
 void sl_intake_deinit(sl_intake *intake);
-/* For a kind. Without a name it is the source's `input`, or else the only one that is required.
- * Without a reader, the file's name and contents choose one. */
+/* For a kind. Without a name it is the source's `input`, or else the only one that is required,
+ * or all that a file with columns can feed. Without a reader, the file's name and contents choose
+ * one. */
 sl_code sl_intake_bind(sl_intake *intake, const char *input, const char *path,
                        const sl_reader *reader, sl_status *st);
 
 /* Does not wait. Once `stop_fd` is readable, the intake ends with what it has taken from pipes. */
 sl_code sl_intake_open(sl_intake *intake, int stop_fd, sl_status *st);
-/* Waits for rows, and adds up to `wanted` to its hauls; or sets `ended`. */
+/* Waits for rows, and sets `haul` to at most `wanted` of them; or sets `ended`. */
 sl_code sl_intake_read(sl_intake *intake, int64_t wanted, sl_status *st);
-/* Drops the first haul. */
-void sl_intake_pop(sl_intake *intake);
-/* Logs a bad row, which the status names. On any thread. */
-void sl_intake_report(const sl_intake *intake, const sl_status *st);

@@ -2,18 +2,22 @@
 #pragma once
 
 #include "engine/endpoint.h"
+#include "io/files/reader.h"
 
 typedef enum {
     SL_OPTION_PATH,
     SL_OPTION_INPUT_PATHS, /* a path, or a map from the pipeline's inputs to paths */
-    SL_OPTION_FLAG,        /* kept as "true" or "false" */
+    SL_OPTION_COLUMNS, /* a name or a list of them, or a map from the pipeline's inputs to those */
+    SL_OPTION_TEXT,
+    SL_OPTION_COUNT, /* from 0 */
+    SL_OPTION_FLAG,  /* kept as "true" or "false" */
     SL_OPTION_CHOICE,
     SL_OPTION_INPUT,   /* the name of one */
     SL_OPTION_OUTPUTS, /* a name, or a list of them */
     SL_OPTION_SOURCES, /* likewise */
 } sl_option_type;
 
-/* A table of options has up to 8, and ends with a zeroed entry. */
+/* A table of options has up to 12, and ends with a zeroed entry. */
 typedef struct {
     const char *key;
     sl_option_type type;
@@ -25,6 +29,16 @@ typedef struct {
 extern const char *const sl_sink_formats[];
 #define SL_SOURCE_OPTIONS                                                                          \
     { "input", SL_OPTION_INPUT }
+// clang-format off
+#define SL_TABLE_OPTIONS                                                                           \
+    {"column", SL_OPTION_COLUMNS},                                                                 \
+    {"format", SL_OPTION_CHOICE, .choices = sl_input_formats},                                     \
+    {"delimiter", SL_OPTION_TEXT},                                                                 \
+    {"decimal", SL_OPTION_CHOICE, .choices = sl_decimal_marks},                                    \
+    {"skip_lines", SL_OPTION_COUNT},                                                               \
+    {"header", SL_OPTION_FLAG},                                                                    \
+    {"quotes", SL_OPTION_FLAG}
+// clang-format on
 #define SL_SINK_OPTIONS                                                                            \
     {"format", SL_OPTION_CHOICE, .choices = sl_sink_formats}, {"outputs", SL_OPTION_OUTPUTS}, {    \
         "sources", SL_OPTION_SOURCES                                                               \

@@ -95,5 +95,5 @@ sl_code sl_outlet_write(sl_outlet *outlet, const sl_results *results, sl_status 
 sl_code sl_outlet_finish(sl_outlet *outlet, sl_status *st) {
     /* A pipe's reader may be waiting to hear that nothing comes. */
     if (outlet->output.drafts->fd < 0) return try_open(outlet, st);
-    return sl_output_commit(&outlet->output, st);
+    return sl_output_finish(&outlet->output, st);
 }

@@ -15,6 +15,7 @@ static sl_code bind_files(sl_intake *intake, sl_status *st) {
     return SL_OK;
 }
 
-static const sl_option options[] = {{"path", SL_OPTION_INPUT_PATHS, true}, SL_SOURCE_OPTIONS, {0}};
+static const sl_option options[] = {
+    {"path", SL_OPTION_INPUT_PATHS, true}, SL_SOURCE_OPTIONS, SL_TABLE_OPTIONS, {0}};
 
 const sl_endpoint_kind sl_source_file = {"file", options, .bind = bind_files};

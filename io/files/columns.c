@@ -17,6 +17,21 @@ bool sl_outputs_have_rows(const sl_graph *graph) {
     return false;
 }
 
+bool sl_output_is_aligned(const sl_graph *graph, size_t index) {
+    int axis = sl_output_row_axis(graph, index);
+    return axis != SL_NO_ROWS &&
+           graph->outputs.items[index].value->tensor.shape[axis] == graph->rows;
+}
+
+static sl_tensor planned_type(const sl_graph *graph, size_t index) {
+    const sl_tensor *planned = &graph->outputs.items[index].value->tensor;
+    sl_tensor type = {.dtype = planned->dtype, .rank = planned->rank < 0 ? 1 : planned->rank};
+    for (int axis = 0; axis < planned->rank; axis++)
+        if (sl_dim_known(graph->symbols, planned->shape[axis]))
+            type.shape[axis] = planned->shape[axis];
+    return type;
+}
+
 static sl_dim row_count(const sl_graph *graph, const sl_column *column) {
     return graph->outputs.items[column->index].value->tensor.shape[column->row_axis];
 }
@@ -39,7 +54,13 @@ sl_code sl_columns_init(sl_columns *columns, const sl_graph *graph, const size_t
         size_t index = indices ? indices[i] : i;
         const char *name = graph->outputs.items[index].name;
         sl_column *column = &columns->items[i];
-        *column = (sl_column){name, index, sl_output_row_axis(graph, index), SL_NO_ROWS};
+        *column = (sl_column){name,
+                              index,
+                              sl_output_row_axis(graph, index),
+                              SL_NO_ROWS,
+                              sl_output_is_aligned(graph, index),
+                              planned_type(graph, index)};
+        if (column->aligned && !columns->aligned) columns->aligned = column;
         if (!sl_region_keep(&columns->region, &column->name)) return sl_no_memory(st);
         if (column->row_axis == SL_NO_ROWS) continue;
         const sl_column *peer = find_peer(columns, graph, column);

@@ -5,16 +5,19 @@
 
 typedef struct {
     const char *name;
-    size_t index; /* among the graph's outputs */
-    int row_axis; /* or SL_NO_ROWS */
-    int kind;     /* the same for outputs whose rows correspond; SL_NO_ROWS without rows */
+    size_t index;   /* among the graph's outputs */
+    int row_axis;   /* or SL_NO_ROWS */
+    int kind;       /* the same for outputs whose rows correspond; SL_NO_ROWS without rows */
+    bool aligned;   /* its rows are the input's */
+    sl_tensor type; /* as planned, with 0 for a size that is not fixed */
 } sl_column;
 
 /* A zeroed one is empty. */
 typedef struct {
     sl_column *items;
     size_t count;
-    int kinds; /* of rows, numbered from 0 */
+    int kinds;                /* of rows, numbered from 0 */
+    const sl_column *aligned; /* the first that is, or NULL */
     sl_region region;
 } sl_columns;
 
@@ -30,3 +33,5 @@ int64_t sl_columns_rows(const sl_columns *columns, const sl_tensor outputs[], in
 /* The axis of output `index` that has its rows, or SL_NO_ROWS. */
 int sl_output_row_axis(const sl_graph *graph, size_t index);
 bool sl_outputs_have_rows(const sl_graph *graph);
+/* Whether it has one row for each of the input's. */
+bool sl_output_is_aligned(const sl_graph *graph, size_t index);

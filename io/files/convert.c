@@ -1,20 +1,18 @@
 #include "io/files/convert.h"
 
 #include <math.h>
-#include <utf8proc.h>
 
+#include "engine/utf8.h"
 #include "formats/data/number.h"
 
-static bool is_utf8(sl_string text) {
-    return utf8proc_decompose((const utf8proc_uint8_t *)text.data, (utf8proc_ssize_t)text.size,
-                              NULL, 0, 0) >= 0;
-}
-
-static sl_code convert_texts(sl_tensor *tensor, sl_dtype to, int64_t *out_index, sl_status *st) {
-    int64_t count = to == SL_STRING ? sl_tensor_count(tensor) : 0;
-    for (*out_index = 0; *out_index < count; ++*out_index)
-        if (!is_utf8(((const sl_string *)tensor->data)[*out_index]))
-            return sl_fail(st, SL_INVALID_INPUT, "the bytes are not valid UTF-8");
+static sl_code convert_texts(sl_tensor *tensor, sl_dtype to, sl_misfit_handler *on_misfit,
+                             void *context, sl_status *st) {
+    const sl_string *texts = tensor->data;
+    for (int64_t i = 0, count = to == SL_STRING ? sl_tensor_count(tensor) : 0; i < count; i++) {
+        if (sl_utf8_valid(texts[i].data, texts[i].size)) continue;
+        sl_status_set(st, SL_INVALID_INPUT, "the bytes are not valid UTF-8");
+        SL_TRY(on_misfit(context, i, st));
+    }
     tensor->dtype = to;
     return SL_OK;
 }
@@ -37,23 +35,22 @@ static bool convert_number(const sl_tensor *to, const sl_tensor *from, int64_t i
     return to_float ? same_number(sl_tensor_real(to, i), value) : sl_tensor_integer(to, i) == value;
 }
 
-sl_code sl_convert_exactly(sl_tensor *tensor, sl_dtype to, int64_t *out_index, sl_status *st) {
-    *out_index = 0;
+sl_code sl_convert_exactly(sl_tensor *tensor, sl_dtype to, sl_misfit_handler *on_misfit,
+                           void *context, sl_status *st) {
     if (tensor->dtype == to) return SL_OK;
-    if (sl_dtype_in(to, SL_TEXTS)) return convert_texts(tensor, to, out_index, st);
+    if (sl_dtype_in(to, SL_TEXTS)) return convert_texts(tensor, to, on_misfit, context, st);
 
     sl_tensor converted = sl_tensor_shaped(to, tensor->rank, tensor->shape);
-    SL_TRY(sl_tensor_allocate(&converted, st));
-    for (int64_t i = 0, count = sl_tensor_count(tensor); i < count; i++) {
+    sl_code code = sl_tensor_allocate(&converted, st);
+    for (int64_t i = 0, count = sl_tensor_count(tensor); i < count && code == SL_OK; i++) {
         if (convert_number(&converted, tensor, i)) continue;
-        sl_tensor_release(&converted);
         char text[SL_NUMBER_TEXT_BYTES];
         int size = (int)sl_number_text(tensor->dtype, tensor->data, i, text);
-        *out_index = i;
-        return sl_fail(st, SL_INVALID_INPUT, "the %s value %.*s does not fit in %s",
-                       sl_dtype_name(tensor->dtype), size, text, sl_dtype_name(to));
+        sl_status_set(st, SL_INVALID_INPUT, "the %s value %.*s does not fit in %s",
+                      sl_dtype_name(tensor->dtype), size, text, sl_dtype_name(to));
+        code = on_misfit(context, i, st);
     }
-    sl_tensor_release(tensor);
-    *tensor = converted;
-    return SL_OK;
+    sl_tensor_release(code == SL_OK ? tensor : &converted);
+    if (code == SL_OK) *tensor = converted;
+    return code;
 }

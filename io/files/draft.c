@@ -12,23 +12,52 @@
 #include <unistd.h>
 
 #include "engine/alloc.h"
+#include "formats/loaded.h"
 
 static sl_code cannot_write(const sl_draft *draft, sl_code code, sl_status *st) {
     return sl_fail(st, code, "cannot write %s: %s", draft->name, strerror(errno));
 }
 
-static sl_code spare_inputs(const sl_draft *draft, const struct stat *file, const sl_inputs *inputs,
-                            sl_status *st) {
-    for (const sl_input *input = inputs->items; input < inputs->items + inputs->count; input++) {
-        struct stat other;
-        if (input->path && fstat(input->source.feed.fd, &other) == 0 &&
-            other.st_dev == file->st_dev && other.st_ino == file->st_ino)
-            return sl_fail(st, SL_INVALID_INPUT,
-                           "%s is the file of input '%s' and would be overwritten; choose another "
-                           "output",
-                           draft->name, input->wanted.name);
+bool sl_path_lies_in(const char *path, const struct stat *folder) {
+    char resolved[PATH_MAX];
+    if (!realpath(path, resolved)) return false;
+    for (char *slash; (slash = strrchr(resolved, '/')); *slash = 0) {
+        struct stat above;
+        slash[1] = 0;
+        if (stat(resolved, &above) == 0 && sl_same_file(&above, folder)) return true;
     }
-    return SL_OK;
+    return false;
+}
+
+/* How the source comes to read that file, or NULL if it does not. */
+static const char *use_of(const sl_source *source, const char *path, const struct stat *file) {
+    struct stat other;
+    if (source->feed.name)
+        return fstat(source->feed.fd, &other) == 0 && sl_same_file(file, &other) ? "is the file"
+                                                                                 : NULL;
+    SL_EACH (named, source->paths) {
+        if (stat(*named, &other) != 0) continue;
+        if (sl_same_file(file, &other)) return "is a file";
+        if (S_ISDIR(other.st_mode) && path && sl_path_lies_in(path, &other))
+            return "is in the folder";
+    }
+    return NULL;
+}
+
+/* `path` is NULL for standard output, whose file the shell has made already. */
+static sl_code spare_inputs(const sl_draft *draft, const char *path, const struct stat *file,
+                            const sl_inputs *inputs, sl_status *st) {
+    SL_EACH (source, inputs->sources) {
+        const char *use = use_of(source, path, file);
+        if (use)
+            return sl_fail(st, SL_INVALID_INPUT,
+                           "%s %s of input '%s' and would be overwritten; choose another output",
+                           draft->name, use, source->picks.items->name);
+    }
+    if (!sl_loaded_has(file)) return SL_OK;
+    return sl_fail(st, SL_INVALID_INPUT,
+                   "%s is part of the pipeline and would be overwritten; choose another output",
+                   draft->name);
 }
 
 /* Beside the final file, because renaming works only within one file system. `earlier` is the file
@@ -54,7 +83,7 @@ sl_code sl_draft_open(sl_draft *draft, const char *path, const sl_inputs *inputs
     struct stat file;
     bool exists = (standard ? fstat(STDOUT_FILENO, &file) : stat(path, &file)) == 0;
     bool regular = exists && S_ISREG(file.st_mode);
-    if (regular) SL_TRY(spare_inputs(draft, &file, inputs, st));
+    if (regular) SL_TRY(spare_inputs(draft, standard ? NULL : path, &file, inputs, st));
     if (!standard && (regular || !exists)) return open_temporary(draft, exists ? &file : NULL, st);
     draft->fd =
         standard ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) : open(path, O_WRONLY | O_CLOEXEC);
@@ -89,11 +118,14 @@ sl_code sl_draft_write(sl_draft *draft, const void *data, size_t bytes, sl_statu
 }
 
 sl_code sl_draft_flush(sl_draft *draft, sl_status *st) {
-    return draft->temporary && fdatasync(draft->fd) != 0 ? cannot_write(draft, SL_IO, st) : SL_OK;
+    bool due = draft->temporary && !draft->withdrawn;
+    return due && fdatasync(draft->fd) != 0 ? cannot_write(draft, SL_IO, st) : SL_OK;
 }
 
 sl_code sl_draft_commit(sl_draft *draft, sl_status *st) {
-    if (!draft->temporary || rename(draft->temporary, draft->final) == 0) return SL_OK;
+    if (draft->withdrawn) sl_draft_discard(draft);
+    if (!draft->temporary || draft->withdrawn || rename(draft->temporary, draft->final) == 0)
+        return SL_OK;
     return cannot_write(draft, SL_IO, st);
 }
 

@@ -14,20 +14,10 @@ enum {
     WINDOW_PIECES_PER_CORE = 4, /* and this many more for each core */
     /* After this many failed rows in a run, the fault is taken to lie in the stream's state. */
     MOST_FAILURES = 16,
+    SHARDS = 32,      /* into which a failed piece is cut, where they can all be sent at once */
+    MOST_SCOUTS = 64, /* lone rows on their way while none has succeeded */
 };
 static const int64_t timely_ns = 500000000;
-
-/* What the plan of the last request asks of the pump. */
-typedef struct {
-    bool ordered; /* the stream has an end */
-    /* It has state. A failed request leaves that as it was, so with only one open it can be sent
-     * again in halves. */
-    bool serial;
-    bool timed;          /* the window follows the pipeline's speed */
-    bool single;         /* each row is a request */
-    int64_t stride;      /* the most input rows that make one of an output's */
-    int64_t least_bytes; /* of the outputs, for each input row */
-} manner;
 
 struct sl_pump {
     sl_pump_settings settings;
@@ -35,63 +25,23 @@ struct sl_pump {
     sl_input_type *inputs;
     size_t input_count;
     sl_columns columns; /* its region also holds the inputs' names */
-    manner manner;
+    sl_manner manner;   /* of the last request's plan */
 
     sl_piece *first, **end;             /* unfinished, in the order of their rows */
     sl_piece *finished, **finished_end; /* likewise, and not yet collected */
     sl_piece *closing;                  /* no rows, in the shapes of the last ones */
     int64_t pieces, rows, bytes, open, waiting;
-    int64_t window_pieces, timely_rows;
+    int64_t broken; /* pieces that have failed and are still to be cut */
+    int64_t window_pieces, timely_rows, scouts;
     int64_t input_row_bytes, output_row_bytes; /* recent sizes; 0 before the first answer */
-    int failures;
+    int64_t note_row_bytes;                    /* of what the last haul has beside its inputs */
+    int64_t failures;                          /* rows, one after another */
+    bool forgot;                               /* and has warned of that for the last time */
 };
-
-bool sl_plan_takes_any_cut(const sl_plan *plan) {
-    return plan->part_rows > 0 && sl_outputs_have_rows(plan->graph);
-}
-
-/* A request's texts are padded to its longest. Where an output can show that, each row is sent on
- * its own, so that its result does not depend on where the file happened to be cut. */
-static bool padding_may_show(const sl_graph *graph) {
-    bool texts = false, varies = false;
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        texts |= sl_dtype_in(graph->inputs.items[i].value->tensor.dtype, SL_TEXTS);
-    for (size_t i = 0; i < graph->outputs.count; i++) {
-        const sl_tensor *type = &graph->outputs.items[i].value->tensor;
-        for (int axis = 0; axis < type->rank; axis++)
-            varies |= axis != sl_output_row_axis(graph, i) &&
-                      !sl_dim_known(graph->symbols, type->shape[axis]);
-    }
-    return texts && varies;
-}
-
-static int64_t one(void *context, sl_dim symbol) {
-    (void)context, (void)symbol;
-    return 1;
-}
-
-static manner manner_for(const sl_plan *plan, const sl_pump_settings *settings) {
-    const sl_graph *graph = plan->graph;
-    manner m = {.ordered = plan->ordered_stages > 0,
-                .serial = plan->memory_count > 0,
-                .timed = settings->live,
-                .single = settings->single || (!settings->uncut && padding_may_show(graph)),
-                .stride = 1};
-    SL_EACH (stage, plan->stages) m.timed |= stage->pace.row_ns > 0;
-    SL_EACH (output, graph->outputs) {
-        if (output->value->row_axis == SL_NO_ROWS) continue;
-        int64_t stride = graph->spaces.items[output->value->row_space].request_rows;
-        m.stride = SL_MAX(m.stride, SL_MIN(stride, PIECE_BYTES));
-        m.least_bytes = sl_dim_add(NULL, m.least_bytes,
-                                   sl_value_bytes(graph, output->value, one, NULL) / stride);
-    }
-    m.least_bytes = SL_MIN(m.least_bytes, INT32_MAX);
-    return m;
-}
 
 static sl_code learn_pipeline(sl_pump *pump, const sl_plan *plan, sl_status *st) {
     SL_TRY(sl_columns_init(&pump->columns, plan->graph, NULL, 0, st));
-    pump->manner = manner_for(plan, &pump->settings);
+    pump->manner = sl_manner_of(plan);
     pump->inputs = sl_input_types(plan->graph);
     if (!pump->inputs) return sl_no_memory(st);
     for (; pump->input_count < plan->graph->inputs.count; pump->input_count++) {
@@ -130,6 +80,7 @@ static void destroy_piece(sl_piece *p) {
     for (size_t i = 0; i < p->pump->input_count + p->pump->columns.count; i++)
         sl_tensor_release(&p->tensors[i]);
     sl_buffer_release(p->results.encoded);
+    sl_haul_release(p->results.haul);
     sl_plan_release(p->plan);
     sl_free(p);
 }
@@ -141,7 +92,11 @@ static sl_code cut(sl_pump *pump, const sl_results *whole, int64_t first, int64_
     sl_piece *p = sl_calloc(1, sizeof *p + (count + pump->columns.count) * sizeof(sl_tensor));
     if (!p) return sl_no_memory(st);
     p->pump = pump;
-    p->results = (sl_results){p->tensors + count, NULL, whole->first_row + first, rows, p->tensors};
+    p->results = (sl_results){.tensors = p->tensors + count,
+                              .first_row = whole->first_row + first,
+                              .rows = rows,
+                              .inputs = p->tensors,
+                              .haul = sl_haul_retain(whole->haul)};
     p->added_ns = sl_now_ns();
     for (size_t i = 0; i < count; i++) {
         const sl_tensor *input = &whole->inputs[i];
@@ -157,6 +112,7 @@ static sl_code cut(sl_pump *pump, const sl_results *whole, int64_t first, int64_
         }
         if (has_rows) p->bytes += sl_tensor_footprint(&p->tensors[i]);
     }
+    p->bytes += rows * pump->note_row_bytes;
     if (rows > 0) pump->input_row_bytes = p->bytes / rows;
     p->bytes += rows * pump->output_row_bytes + (int64_t)sizeof *p;
     *out_piece = p;
@@ -168,15 +124,15 @@ static void enter(sl_pump *pump, sl_piece **place, sl_piece *p) {
     *place = p;
     if (!p->next) pump->end = &p->next;
     pump->pieces++;
-    pump->waiting++;
+    pump->waiting += p->state == SL_PIECE_WAITING;
     pump->rows += p->results.rows;
     pump->bytes += p->bytes;
 }
 
-static sl_piece *take_first(sl_pump *pump) {
-    sl_piece *p = pump->first;
-    pump->first = p->next;
-    if (!pump->first) pump->end = &pump->first;
+static sl_piece *take_out(sl_pump *pump, sl_piece **place) {
+    sl_piece *p = *place;
+    *place = p->next;
+    if (!p->next) pump->end = place;
     p->next = NULL;
     return p;
 }
@@ -208,7 +164,7 @@ void sl_pump_destroy(sl_pump *pump) {
 
 static int64_t window_rows(const sl_pump *pump) {
     int64_t rows = pump->window_pieces * PIECE_ROWS * pump->manner.stride;
-    return pump->manner.timed ? SL_MIN(rows, pump->timely_rows) : rows;
+    return pump->settings.live || pump->manner.paced ? SL_MIN(rows, pump->timely_rows) : rows;
 }
 
 static int64_t window_bytes(const sl_pump *pump) { return pump->window_pieces * PIECE_BYTES; }
@@ -224,9 +180,10 @@ static int64_t piece_rows(const sl_pump *pump) {
     return SL_MAX(SL_MIN(window_rows(pump), window_bytes(pump) / row_bytes(pump)) / pieces, 1);
 }
 
-/* Until a first row has shown how large rows are, it travels alone. */
+/* Until a first row has shown how large rows are, it travels alone, or with one more for every
+ * one that has failed. */
 int64_t sl_pump_wanted(const sl_pump *pump) {
-    if (pump->output_row_bytes == 0) return pump->first ? 0 : 1;
+    if (pump->output_row_bytes == 0) return pump->pieces <= pump->scouts;
     int64_t least_pieces = pump->manner.serial ? 2 : 2 * (int64_t)pump->settings.cores;
     bool full = pump->rows >= window_rows(pump) || pump->bytes >= window_bytes(pump);
     return full && pump->pieces >= least_pieces ? 0 : piece_rows(pump);
@@ -240,20 +197,49 @@ int64_t sl_pump_room(const sl_pump *pump) {
     return SL_MAX(rows - rows % piece, piece);
 }
 
-sl_code sl_pump_add(sl_pump *pump, const sl_tensor inputs[], int64_t first_row, int64_t rows,
-                    sl_status *st) {
-    const sl_results whole = {.first_row = first_row, .rows = rows, .inputs = inputs};
-    int64_t step = pump->manner.single ? 1 : pump->settings.uncut ? rows : piece_rows(pump);
-    int64_t done = 0;
+static sl_code add_bad_row(sl_pump *pump, const sl_results *whole, int64_t at, sl_status *st) {
+    sl_piece *p;
+    SL_TRY(cut(pump, whole, at, 1, &p, st));
+    sl_status_set(&p->answer, SL_INVALID_INPUT, "%s",
+                  sl_haul_error(whole->haul, p->results.first_row));
+    p->state = SL_PIECE_ANSWERED;
+    p->unread = true;
+    enter(pump, pump->end, p);
+    return SL_OK;
+}
+
+/* Puts rows `first` to `end` of `whole` at *place in pieces of `step`; without rows, one piece. */
+static sl_code add_pieces(sl_pump *pump, sl_piece **place, const sl_results *whole, int64_t first,
+                          int64_t end, int64_t step, sl_status *st) {
     do {
         sl_piece *p;
-        SL_TRY(cut(pump, &whole, done, SL_MIN(step, rows - done), &p, st));
-        enter(pump, pump->end, p);
-    } while ((done += step) < rows);
+        SL_TRY(cut(pump, whole, first, SL_MIN(step, end - first), &p, st));
+        enter(pump, place, p);
+        place = &p->next;
+    } while ((first += step) < end);
+    return SL_OK;
+}
+
+sl_code sl_pump_add(sl_pump *pump, sl_haul *haul, sl_status *st) {
+    sl_results whole = {
+        .first_row = haul->first_row, .rows = haul->rows, .inputs = haul->tensors, .haul = haul};
+    bool uncut = pump->settings.uncut;
+    bool single = pump->settings.single || (!uncut && pump->manner.padding_shows);
+    int64_t step = single ? 1 : uncut ? haul->rows : piece_rows(pump), done = 0, note_bytes = 0;
+    for (size_t i = haul->input_count; i < haul->count; i++)
+        if (haul->tensors[i].dtype) note_bytes += sl_tensor_footprint(&haul->tensors[i]);
+    pump->note_row_bytes = note_bytes / SL_MAX(haul->rows, 1);
+    do {
+        int64_t good = sl_haul_good_rows(haul, haul->first_row + done);
+        SL_TRY(good == 0 && haul->rows > 0
+                   ? add_bad_row(pump, &whole, done, st)
+                   : add_pieces(pump, pump->end, &whole, done, done + good, step, st));
+        done += SL_MAX(good, 1);
+    } while (done < haul->rows);
     destroy_piece(pump->closing);
     pump->closing = NULL;
-    return cut(pump, &(sl_results){.first_row = first_row + rows, .rows = rows, .inputs = inputs},
-               0, 0, &pump->closing, st);
+    whole.first_row += haul->rows;
+    return cut(pump, &whole, 0, 0, &pump->closing, st);
 }
 
 /* The end is a message of its own, since one that fails would end the stream all the same. Rows
@@ -290,6 +276,12 @@ static void follow_speed(sl_pump *pump, const sl_piece *p) {
         pump->timely_rows += p->results.rows;
 }
 
+/* It has failed for some of its rows. */
+static bool is_broken(const sl_piece *p) {
+    return p->state == SL_PIECE_ANSWERED && p->answer.code != SL_OK &&
+           p->answer.code != SL_STREAM_RESET && p->results.rows > 1 && !p->pump->settings.uncut;
+}
+
 static void on_reply(sl_request *request, const sl_status *st) {
     sl_piece *p = request->owner;
     sl_pump *pump = p->pump;
@@ -299,6 +291,7 @@ static void on_reply(sl_request *request, const sl_status *st) {
     p->state = SL_PIECE_ANSWERED;
     if (st->code == SL_OK) keep_results(pump, p, request);
     follow_speed(pump, p);
+    pump->broken += is_broken(p);
     if (st->code == SL_STREAM_RESET) {
         sl_log(SL_LOG_WARNING, "'%s': the stream '%s' goes on with a fresh state",
                request->plan->graph->name, pump->settings.key);
@@ -317,7 +310,7 @@ static sl_plan *choose_plan(sl_pump *pump) {
     sl_plan *plan = service->plan(service, pump->settings.pipeline), *old = NULL;
     const sl_string name = {plan->graph->name, strlen(plan->graph->name)};
     if (service->has_old_plans) old = service->old_plan(service, &pump->client, name, key_of(pump));
-    pump->manner = manner_for(old ? old : plan, &pump->settings);
+    pump->manner = sl_manner_of(old ? old : plan);
     return old ? old : plan;
 }
 
@@ -326,7 +319,8 @@ static sl_code submit(sl_pump *pump, sl_piece *p, sl_status *st) {
     if (!request) return sl_no_memory(st);
     for (size_t i = 0; i < pump->input_count; i++)
         request->inputs[i] = sl_tensor_share(&p->tensors[i]);
-    if (sl_request_check(request, st) != SL_OK) {
+    /* Where each row has shapes of its own, the service's refusal is that row's alone. */
+    if (!p->results.haul->shapes_vary && sl_request_check(request, st) != SL_OK) {
         sl_request_destroy(request);
         return st->code;
     }
@@ -344,19 +338,20 @@ static sl_code submit(sl_pump *pump, sl_piece *p, sl_status *st) {
     return SL_OK;
 }
 
-/* A failed request is sent again in halves until the row that fails stands alone. */
-static sl_code halve_first(sl_pump *pump, sl_status *st) {
-    const sl_results *whole = &pump->first->results;
-    int64_t half = whole->rows / 2;
-    sl_piece *front = NULL, *back = NULL;
-    if (cut(pump, whole, 0, half, &front, st) != SL_OK ||
-        cut(pump, whole, half, whole->rows - half, &back, st) != SL_OK) {
-        destroy_piece(front);
-        return st->code;
+/* A failed request is sent again in parts until the row that fails stands alone: in halves if they
+ * must go one after another. The first piece cannot wait for room, since it is what makes room. */
+static sl_code cut_broken(sl_pump *pump, sl_status *st) {
+    int64_t parts = pump->manner.serial ? 2 : SHARDS;
+    for (sl_piece **place = &pump->first; *place && pump->broken > 0; place = &(*place)->next) {
+        if (place != &pump->first && pump->bytes > 2 * window_bytes(pump)) break;
+        if (!is_broken(*place)) continue;
+        sl_piece *p = take_out(pump, place);
+        int64_t rows = p->results.rows;
+        sl_code code = add_pieces(pump, place, &p->results, 0, rows, (rows - 1) / parts + 1, st);
+        pump->broken--;
+        sl_pump_retire(pump, p);
+        SL_TRY(code);
     }
-    sl_pump_retire(pump, take_first(pump));
-    enter(pump, &pump->first, back);
-    enter(pump, &pump->first, front);
     return SL_OK;
 }
 
@@ -374,38 +369,38 @@ static void show(const sl_pump *pump, const sl_piece *p) {
     sl_request_destroy(request);
 }
 
-/* A window that holds a bad row would fail again with every row that completes it. */
+/* A run of a file starts anew only where nothing else gets a bad row out of a window. */
 static void count_failure(sl_pump *pump) {
-    if (!pump->manner.serial || ++pump->failures < MOST_FAILURES || pump->open > 0) return;
-    sl_log(SL_LOG_WARNING,
+    bool may_forget = pump->settings.live ? pump->manner.serial : pump->manner.holds_rows;
+    if (++pump->failures < MOST_FAILURES || !may_forget || pump->open > 0) return;
+    sl_log(pump->forgot ? SL_LOG_DEBUG : SL_LOG_WARNING,
            "%d rows failed one after another, so the stream '%s' goes on with a fresh state",
            MOST_FAILURES, pump->settings.key);
     pump->settings.service->forget(pump->settings.service, &pump->client);
+    pump->forgot = !pump->settings.live;
     pump->failures = 0;
 }
 
-static sl_code finish_answered(sl_pump *pump, sl_status *st) {
-    while (pump->first && pump->first->state == SL_PIECE_ANSWERED) {
-        bool failed = pump->first->answer.code != SL_OK;
-        if (failed && !pump->settings.uncut && pump->first->results.rows > 1)
-            return halve_first(pump, st);
-        sl_piece *p = take_first(pump);
-        if (failed) {
-            count_failure(pump);
-        } else {
+static void finish_answered(sl_pump *pump) {
+    while (pump->first && pump->first->state == SL_PIECE_ANSWERED && !is_broken(pump->first)) {
+        sl_piece *p = take_out(pump, &pump->first);
+        if (p->answer.code == SL_OK) {
             pump->failures = 0;
             show(pump, p);
+        } else if (!p->unread) {
+            count_failure(pump);
         }
+        pump->scouts = SL_MIN(pump->scouts + 1, MOST_SCOUTS);
         sl_plan_release(p->plan);
         p->plan = NULL;
         *pump->finished_end = p;
         pump->finished_end = &p->next;
     }
-    return SL_OK;
 }
 
 sl_code sl_pump_advance(sl_pump *pump, sl_status *st) {
-    SL_TRY(finish_answered(pump, st));
+    finish_answered(pump);
+    SL_TRY(cut_broken(pump, st));
     for (sl_piece *p = pump->first; p && pump->waiting > 0; p = p->next) {
         if (pump->manner.serial && p != pump->first) break;
         if (p->state == SL_PIECE_WAITING) SL_TRY(submit(pump, p, st));

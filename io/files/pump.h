@@ -7,6 +7,7 @@
 #pragma once
 
 #include "engine/service.h"
+#include "io/files/manner.h"
 #include "io/files/output.h"
 
 /* The rows of one request. Any thread may read a collected one. */
@@ -14,6 +15,7 @@ typedef struct sl_piece {
     struct sl_piece *next;
     sl_status answer;   /* a failed piece has one row, unless the pump is `uncut` or it has none */
     sl_results results; /* it has tensors only after a success */
+    bool unread;        /* its row was bad in its haul, and the answer says where it stands */
 
     struct sl_pump *pump;
     enum { SL_PIECE_WAITING, SL_PIECE_OPEN, SL_PIECE_ANSWERED } state;
@@ -40,10 +42,7 @@ typedef struct {
 
 typedef struct sl_pump sl_pump;
 
-/* Whether its results are the same wherever the rows are cut. If not, a pump must be `uncut` or
- * `single`. */
-bool sl_plan_takes_any_cut(const sl_plan *plan);
-
+/* Unless the plan takes any cut, the pump must be `uncut` or `single`. */
 sl_code sl_pump_create(const sl_pump_settings *settings, sl_pump **out_pump, sl_status *st);
 /* Abandons open requests. Collected pieces must have been retired. Accepts NULL. */
 void sl_pump_destroy(sl_pump *pump);
@@ -55,9 +54,8 @@ const sl_input_type *sl_pump_inputs(const sl_pump *pump, size_t *out_count);
 int64_t sl_pump_wanted(const sl_pump *pump);
 /* The same for an owner that would rather fill it at once. */
 int64_t sl_pump_room(const sl_pump *pump);
-/* Shares one tensor for each input, absent where it is left out. `first_row` only numbers them. */
-sl_code sl_pump_add(sl_pump *pump, const sl_tensor inputs[], int64_t first_row, int64_t rows,
-                    sl_status *st);
+/* Retains the haul. Its bad rows are not sent, but come back as failed pieces in their places. */
+sl_code sl_pump_add(sl_pump *pump, sl_haul *haul, sl_status *st);
 /* No more rows come: ends the stream, which may give last results. */
 void sl_pump_end(sl_pump *pump);
 /* Sends what can be sent. Fails if the rows do not fit the pipeline at all. */

@@ -54,7 +54,7 @@ static void whole_files_give_their_lines(void **state) {
     }
 }
 
-/* Feeds `step` bytes at a time through a pipe, and takes the lines one by one as they appear. */
+/* Feeds `step` bytes at a time through a pipe, and takes each line twice as it appears. */
 static void trickle(const char *file, size_t step, char *joined) {
     sl_status st;
     int ends[2];
@@ -69,11 +69,11 @@ static void trickle(const char *file, size_t step, char *joined) {
         assert_int_equal(size ? write(ends[1], file, size) : close(ends[1]), size);
         file += size;
         assert_ok(sl_feed_more(&feed, &st));
-        assert_ok(sl_lines_scan(&lines, INT64_MAX, &st));
-        while (lines.ready > 0) {
-            sl_tensor line;
-            assert_ok(sl_lines_take(&lines, 1, &line, &st));
-            append_lines(joined, &line);
+        for (sl_string line; sl_lines_next(&lines, &line); sl_lines_drop(&lines)) {
+            sl_lines_rewind(&lines);
+            assert_true(sl_lines_next(&lines, &line));
+            strncat(joined, line.data, line.size);
+            strncat(joined, "|", 2);
         }
     }
     sl_feed_close(&feed);

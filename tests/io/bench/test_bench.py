@@ -61,6 +61,25 @@ def test_failures_are_counted_and_shown(lookup: Path, tmp_path: Path) -> None:
     assert f"{report['errors']} requests failed; the first with invalid_input" in log
 
 
+def test_records_are_requests_and_bad_ones_are_left_out(tmp_path: Path) -> None:
+    target, records = tmp_path / "p.yaml", tmp_path / "rows.jsonl"
+    target.write_text(
+        """
+        inputs: {id: {dtype: int64, shape: [rows, n]}}
+        constants: {table: {value: [10, 11, 12], dtype: int64}}
+        nodes: {y: {op: gather, inputs: [table, id]}}
+        outputs: {y: y}
+        """
+    )
+    records.write_text('{"a": [0]}\n?\n{"a": [1, 2]}\n{"a": [1, 9]}\n')
+    report, log = bench(target, "--input", records, "--column=a", "--concurrency=1", status=1)
+    assert "rows.jsonl, line 2: not valid JSON" in log and "1 bad row was left out" in log
+    assert abs(report["requests"] - 2 * report["errors"]) <= 3 and report["errors"] > 0
+    (tmp_path / "rows.csv").write_text("a;b\n0;1\n2;2\n")
+    report, _ = bench(target, "--input", tmp_path / "rows.csv")
+    assert report["rows_per_s"] == report["requests_per_s"] > 0
+
+
 def test_a_rate_is_never_exceeded(lookup: Path) -> None:
     with Server(lookup) as server:
         report, _ = bench("--connect", server.address, "--rate", 100)

@@ -206,6 +206,29 @@ def test_bad_numbers_cost_neither_other_rows_nor_the_state():
     assert sorted(map(int, re.findall(r"in.npy, row (\d+): ", done.stderr))) == bad
 
 
+def test_tables_and_folders():
+    Path("a.txt").write_text("Export\nfrage:p:q\nwo:1,5:2\nbad\nwie:3:4\n")
+    Path("b.jsonl").write_text('{"x": "was", "z": [5, 6]}')
+    table = {"column": {"x": "Frage", "z": ["p", "q"]}, "delimiter": ":", "decimal": ","}
+    target = pipeline(
+        inputs={"x": TEXT, "z": {"dtype": "float32", "shape": ["rows", 2]}},
+        outputs={"y": "x", "z": "z"},
+        sources={"a": file("a.txt", skip_lines=1, **table), "b": file("b.jsonl")},
+    )
+    done = serve(target)
+    rows = sorted(zip(column(done.stdout), column(done.stdout, "z"), strict=True))
+    assert rows == [("was", [5, 6]), ("wie", [3, 4]), ("wo", [1.5, 2])]
+    assert "source 'a' skips a row: a.txt, line 4: it has 1 cell" in done.stderr
+    piped = pipeline(sources={"in": {"kind": "stdin", "column": 2, "header": False}})
+    assert column(serve(piped, stdin=b"1,a\n2,b").stdout) == ["a", "b"]
+
+    Path("in").mkdir(), Path("in/a.png").write_text("a"), Path("in/notes").write_text("mine")
+    folder = {"inputs": {"x": TEXT | {"dtype": "bytes"}}, "sources": {"in": file("in")}}
+    assert column(serve(pipeline(**folder)).stdout) == ["YQ=="]
+    log = sluice("check", pipeline(**folder, sinks={"out": file("in/notes")})).stderr
+    assert "in/notes is in the folder that source 'in' reads" in log
+
+
 def test_a_source_that_fails_leaves_the_others():
     sources = {"in": file("in.npy"), "noise": {"kind": "stdin"}}
     done = serve(numbers(np.arange(9), sources=sources), stdin=b"no array", status=1)
@@ -366,6 +389,7 @@ TAPE = "sources: {a: {kind: wav, path: good.wav}}\n"
         (TAPE + "sinks: {b: {kind: stdout, outputs: [levl]}}", "5:37: sink 'b': unknown output"),
         (TAPE + "sinks: {b: {kind: stdout, sources: c}}", "5:36: sink 'b': unknown source 'c'"),
         (TAPE + "sinks: {b: {kind: file, path: ./good.wav}}", "5:9: sink 'b': source 'a' reads"),
+        (TAPE + "sinks: {b: {kind: file, path: p.yaml}}", "5:9: sink 'b': p.yaml is part of the"),
         (TAPE + "sinks: {b: {kind: file, path: no/f}}", "5:9: sink 'b': cannot write no/f: No"),
         (TAPE + "sinks: {b: {kind: file, path: f.npy}}", "5:9: sink 'b': f.npy: a sink writes"),
         (

@@ -10,15 +10,15 @@ import os
 import resource
 import select
 import signal
-import subprocess
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytest
+from file_runs import arrays, assert_same, echo, pipeline, refusal, run, saved, start, written
 from numpy.typing import NDArray
 
-from harness import BINARY, PATIENCE_S, sluice
+from harness import PATIENCE_S, sluice
 from models import VOCABULARY, tiny_bert
 
 NUMBERS = ["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool"]
@@ -28,54 +28,6 @@ TEXTS = ["plain", "", 'say "hi", twice', "naïve 東京 🙂", "tab\tback\\slash
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(tmp_path)
-
-
-def pipeline(inputs: dict[str, tuple[str, list[Any]]], **sections: Any) -> str:
-    """Writes a pipeline file. Unless `outputs` is given, it hands its inputs back."""
-    declared = {name: {"dtype": dtype, "shape": shape} for name, (dtype, shape) in inputs.items()}
-    config = {"version": 1, "inputs": declared, "outputs": {n: n for n in inputs}, **sections}
-    Path("pipeline.yaml").write_text(json.dumps(config))
-    return "pipeline.yaml"
-
-
-def echo(dtype: str, *shape: Any) -> str:
-    return pipeline({"x": (dtype, list(shape))})
-
-
-def saved(array: Any, name: str = "in.npy") -> str:
-    np.save(name, array)
-    return name
-
-
-def written(lines: list[str], name: str = "in.txt") -> str:
-    Path(name).write_text("".join(f"{line}\n" for line in lines))
-    return name
-
-
-def run(*args: str, stdin: bytes = b"") -> list[Any]:
-    done = sluice("run", *args, stdin=stdin)
-    assert done.returncode == 0, done.stderr
-    return [json.loads(line) for line in done.stdout.split("\n")[:-1]]
-
-
-def arrays(*args: str, stdin: bytes = b"") -> dict[str, NDArray[Any]]:
-    run(*args, "--output", "out", stdin=stdin)
-    return {path.name.removesuffix(".npy"): np.load(path) for path in Path("out").iterdir()}
-
-
-def refusal(*args: str, stdin: bytes = b"", status: int = 2) -> str:
-    done = sluice("run", *args, stdin=stdin)
-    assert done.returncode == status, done.stderr
-    return done.stderr
-
-
-def start(*args: str, **options: Any) -> subprocess.Popen[bytes]:
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([str(BINARY), "run", *args], bufsize=0, **{**pipes, **options})
-
-
-def assert_same(got: NDArray[Any], want: NDArray[Any]) -> None:
-    np.testing.assert_array_equal(got, want, strict=True)
 
 
 def sample(dtype: str, *shape: int) -> NDArray[Any]:
@@ -121,7 +73,7 @@ def test_string_and_bytes_arrays() -> None:
     rows = run("pipeline.yaml", "--input", "in.npy")
     assert [base64.b64decode(row["x"]) for row in rows] == blobs.tolist()
     assert "row 1: input 'x': the bytes are not" in refusal(
-        echo("string", "rows"), "--input", "in.npy"
+        echo("string", "rows"), "--input", "in.npy", status=1
     )
 
 
@@ -154,7 +106,7 @@ def test_wrong_arrays(array: NDArray[Any], message: str) -> None:
 def test_conversion(source: str, wanted: str, good: list[Any], bad: Any) -> None:
     target, x = echo(wanted, "rows"), np.array(good, source)
     assert_same(arrays(target, "--input", saved(x))["x"], x.astype(wanted))
-    log = refusal(target, "--input", saved(np.array([*good, bad], source)))
+    log = refusal(target, "--input", saved(np.array([*good, bad], source)), status=1)
     assert f"in.npy, row {len(good)}: " in log and "does not fit" in log
 
 
@@ -169,12 +121,6 @@ def test_lines_as_windows_saves_them() -> None:
     data = "\ufeff" + "\r\n".join(TEXTS)
     rows = run(echo("string", "rows"), "--input", "-", stdin=data.encode())
     assert [row["x"] for row in rows] == TEXTS
-
-
-def test_rows_before_a_bad_line_are_printed() -> None:
-    done = sluice("run", echo("string", "rows"), "--input", "-", stdin=b"a\nb\nc\xe9\nd\n")
-    assert (done.returncode, done.stdout) == (2, '{"x":"a"}\n{"x":"b"}\n')
-    assert "standard input, line 3: byte 2 (0xe9) is not valid UTF-8" in done.stderr
 
 
 def test_csv() -> None:
@@ -211,7 +157,7 @@ def test_inputs_in_step_and_without_rows() -> None:
         (["a=in.txt", "a=in.txt"], "given twice"),
         (["a=-", "b=-"], "only one input can read standard input"),
         (["a=in.txt", "b=gone.txt"], "gone.txt: No such file"),
-        (["a=in.txt", "b=."], "is a folder"),
+        (["a=in.txt", "b=."], ". is a folder, but input 'b' is string"),
     ],
 )
 def test_wrong_usage(words: list[str], message: str) -> None:
@@ -236,15 +182,6 @@ def test_rows_on_another_axis() -> None:
     assert_same(np.array([row["a/b"] for row in run(target, "--input", "in.npy")], np.float32), x)
 
 
-def lookup() -> str:
-    return pipeline(
-        {"id": ("int64", ["rows"])},
-        constants={"table": {"value": [10, 11, 12], "dtype": "int64"}},
-        nodes={"y": {"op": "gather", "inputs": ["table", "id"]}},
-        outputs={"y": "y"},
-    )
-
-
 def token_ids(**group: Any) -> str:
     tiny_bert("bert")
     nodes = {
@@ -259,19 +196,17 @@ def token_ids(**group: Any) -> str:
 
 
 @pytest.mark.parametrize("output", ["out.jsonl", "out.csv", "out"])
-def test_a_bad_row_is_named_and_spoils_nothing(output: str) -> None:
+def test_a_run_that_cannot_go_on_spoils_nothing(output: str) -> None:
     def files() -> dict[Path, bytes]:
         return {p: p.read_bytes() for p in Path().rglob("*") if p.is_file()}
 
-    target, ids = lookup(), np.arange(5000) % 3
-    saved(np.where(np.isin(np.arange(5000), [3333, 4000]), 9, ids), "bad.npy")
-    assert "bad.npy, row 3333: " in refusal(
-        target, "--input", "bad.npy", "--output", output, status=1
-    )
+    target = echo("int64", "rows")
+    cut = Path(saved(np.arange(50_000))).read_bytes()[:-1]
+    assert "truncated" in refusal(target, "--input", "-", "--output", output, stdin=cut)
     assert not Path(output).exists()
-    run(target, "--input", saved(ids), "--output", output)
+    run(target, "--input", "in.npy", "--output", output)
     before = files()
-    refusal(target, "--input", "bad.npy", "--output", output, status=1)
+    refusal(target, "--input", "-", "--output", output, stdin=cut)
     assert files() == before
 
 
@@ -291,6 +226,23 @@ def test_outputs_spare_inputs_and_each_other() -> None:
     target = pipeline({"x": ("int64", ["rows"])}, outputs={"a/b": "x", "a_b": "x"})
     assert "would both be written" in refusal(target, "--input", "x.npy", "--output", "out")
     assert not Path("out").exists()
+
+
+def test_outputs_spare_what_the_pipeline_is_made_of() -> None:
+    tiny_bert("bert")
+    Path("labels.csv").write_text("label\na\n")
+    target = pipeline(
+        {"x": ("string", ["rows"])},
+        constants={"w": {"file": saved([1], "w.npy")}, "label": {"file": "labels.csv"}},
+        nodes={"m": {"op": "model", "path": "bert", "input": "x"}},
+        outputs={"w": "m.embedding"},
+    )
+    links = {"a.csv": target, "b.csv": next(Path("bert").rglob("*.onnx"))}
+    for link, file in {**links, "c.csv": "bert/tokenizer.json"}.items():
+        os.symlink(file, link)
+    for output in (".", "labels.csv", "a.csv", "b.csv", "c.csv"):
+        log = refusal(target, "--input", written(["a"]), "--output", output)
+        assert "is part of the pipeline and would be overwritten" in log
 
 
 @pytest.mark.parametrize("output", ["out.jsonl", "out"])

@@ -68,12 +68,33 @@ def running_total(**sections):
     )
 
 
-def test_rows_before_a_failed_one_have_the_right_state():
-    x = np.arange(30_000) % 3
-    x[[20_001, 25_000]] = 9
+def test_bad_rows_leave_the_state_as_it_was():
+    x = np.arange(30_000.0) % 3
+    x[[0, 20_001, *range(25_000, 25_040)]], x[[7, 29_999]] = 9, 0.5
+    bad = ~np.isin(x, [0, 1, 2])
     found, log = run(running_total(), x, status=1)
-    assert "in.npy, row 20001: " in log
-    assert [row["y"] for row in found] == np.cumsum(x[:20_001]).tolist()
+    assert "in.npy, row 20001: " in log and "fresh state" not in log
+    assert ["error" in row for row in found] == bad.tolist()
+    assert [row["y"] for row in found if "y" in row] == np.cumsum(x[~bad]).tolist()
+
+
+def test_windows_leave_out_a_row_that_cannot_be_read():
+    found, _ = run(windows(size=2), np.array([1, 2, 3, 0.5, 4, 5]), status=1)
+    assert [row.get("w", "error") for row in found] == [[1, 2], "error", [3, 4]]
+    run(windows(size=2), "in.npy", "--output", "out", status=1)
+    assert np.load("out/w.npy").tolist() == [[1, 2], [3, 4]]
+    assert json.loads(Path("out/errors.jsonl").read_text())["row"] == 3
+
+
+def test_a_bad_row_inside_a_window_does_not_fail_the_rest_of_the_file():
+    nodes = {
+        "w": {"op": "window", "input": "x", "size": 2, "on_end": "pad"},
+        "y": {"op": "gather", "inputs": ["table", "w"]},
+    }
+    target = write(Path(), constants={"table": integer([0, 1, 2])}, nodes=nodes, outputs={"y": "y"})
+    found, log = run(target, np.array([1, 1, 9] + [2] * 16 + [1, 2, 9]), status=1)
+    assert [row.get("y") for row in found] == [[1, 1], *[None] * 16, [1, 2], None]
+    assert log.count("goes on with a fresh state") == 1
 
 
 @pytest.mark.parametrize("when_full", ["reject", "drop_oldest"])

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "engine/log.h"
+#include "formats/data/sound.h"
 #include "io/files/reader.h"
 
 static sl_code check_fit(const sl_source *source, const sl_input_type *wanted, sl_status *st) {
@@ -25,16 +26,18 @@ static bool has_channel_axis(const sl_input_type *wanted) {
            (wanted->type.shape[1] > 0 || wanted->pcm || wanted->sample_rate);
 }
 
-static sl_code open_wav(sl_source *source, const sl_input_type *wanted, sl_status *st) {
-    const sl_sound *sound = &source->sound;
-    SL_TRY(sl_sound_open(&source->sound, &source->feed, st));
+static sl_code open_wav(sl_source *source, sl_status *st) {
+    const sl_input_type *wanted = source->picks.items->wanted;
+    sl_sound *sound = source->state;
+    SL_TRY(sl_sound_open(sound, &source->feed, st));
     source->rate = sound->rate;
     SL_TRY(check_fit(source, wanted, st));
     bool apart = has_channel_axis(wanted) && wanted->type.shape[1] != 1;
     sl_dim shape[] = {source->feed.file_bytes >= 0 ? sound->frames : -1,
                       apart ? sound->channels : 1};
-    source->type = sl_tensor_shaped(wanted->type.dtype == SL_I16 ? SL_I16 : SL_F32,
-                                    1 + has_channel_axis(wanted), shape);
+    source->expected_rows = SL_MAX(shape[0], 0);
+    source->picks.items->type = sl_tensor_shaped(wanted->type.dtype == SL_I16 ? SL_I16 : SL_F32,
+                                                 1 + has_channel_axis(wanted), shape);
     if (!apart && sound->channels > 1)
         sl_log(SL_LOG_INFO, "%s has %d channels; input '%s' gets their average", source->feed.name,
                sound->channels, wanted->name);
@@ -43,7 +46,7 @@ static sl_code open_wav(sl_source *source, const sl_input_type *wanted, sl_statu
 
 static sl_code scan(sl_source *source, int64_t wanted, sl_status *st) {
     (void)wanted, (void)st;
-    const sl_sound *sound = &source->sound;
+    const sl_sound *sound = source->state;
     source->ready = sl_sound_ready(sound);
     source->complete = source->feed.ended || sound->taken + source->ready == sound->frames;
     return SL_OK;
@@ -63,24 +66,25 @@ static void mix(const sl_tensor *to, const float *from, int group) {
     }
 }
 
-static sl_code take(sl_source *source, int64_t rows, sl_tensor *out_rows, sl_status *st) {
-    sl_tensor frames, piece = source->type;
-    SL_TRY(sl_sound_take(&source->sound, rows, &frames, st));
-    piece.shape[0] = rows;
+static sl_code take(sl_source *source, sl_haul *haul, sl_status *st) {
+    const sl_pick *pick = source->picks.items;
+    sl_sound *sound = source->state;
+    sl_tensor frames, piece = pick->type;
+    SL_TRY(sl_sound_take(sound, haul->rows, &frames, st));
+    piece.shape[0] = haul->rows;
     sl_code code = sl_tensor_allocate(&piece, st);
     if (code == SL_OK) {
-        mix(&piece, frames.data,
-            piece.rank == 2 && piece.shape[1] > 1 ? 1 : source->sound.channels);
-        *out_rows = piece;
+        mix(&piece, frames.data, piece.rank == 2 && piece.shape[1] > 1 ? 1 : sound->channels);
+        haul->tensors[pick->slot] = piece;
     }
     sl_tensor_release(&frames);
     return code;
 }
 
-static void close_wav(sl_source *source) { sl_sound_close(&source->sound); }
+static void close_wav(sl_source *source) { sl_sound_close(source->state); }
 
-const sl_reader sl_reader_wav = {.extension = ".wav",
-                                 .unit = "sample",
+const sl_reader sl_reader_wav = {.unit = "sample",
+                                 .state_bytes = sizeof(sl_sound),
                                  .open = open_wav,
                                  .scan = scan,
                                  .take = take,
