@@ -6,6 +6,7 @@
 #include <utf8proc.h>
 
 #include "engine/utf8.h"
+#include "formats/loaded.h"
 
 static bool starts_with(sl_string text, const char *prefix) {
     return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
@@ -139,6 +140,7 @@ static sl_code load(sl_lines *lines, sl_tensor *out_lines, sl_status *st) {
 sl_code sl_lines_load(const char *path, sl_tensor *out_lines, sl_status *st) {
     sl_feed feed;
     SL_TRY(sl_feed_open(&feed, path, st));
+    sl_loaded_note(path);
     sl_code code = load(&(sl_lines){.feed = &feed}, out_lines, st);
     sl_feed_close(&feed);
     return code;
