@@ -49,9 +49,18 @@ sources += files(
 )
 sources += files(
   'rules/chain.c',
-  'rules/conv_activation.c',
   'rules/elementwise.c',
   'rules/lookup_add.c',
   'rules/sum_layer_norm.c',
   'rules/transpose_elementwise.c',
+)
+sources += files(
+  'rules/channels_last.c',
+  'rules/conv.c',
+  'rules/conv_activation.c',
+  'rules/conv_batch_norm.c',
+  'rules/conv_elementwise.c',
+  'rules/conv_residual.c',
+  'rules/last_twins.c',
+  'rules/winograd.c',
 )

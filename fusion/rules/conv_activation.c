@@ -1,21 +1,19 @@
-/* An activation after a convolution. */
+/* An activation that the products can apply, straight after a convolution. */
+#include "fusion/rules/conv.h"
 #include "fusion/rules/product.h"
 #include "nodes/math/ops.h"
-#include "nodes/spatial/conv.h"
 
+/* One that comes later is left to conv+elementwise. */
 static bool pattern(sl_match *m) {
-    m->node[0] = sl_match_take(m, m->first, &sl_op_conv);
-    return m->node[0] != NULL;
-}
-
-static const char *guard(sl_match *m) {
-    bool has_one = m->node[0]->attr[SL_CONV_ACTIVATION].integer != SL_ACTIVATION_NONE;
-    return has_one ? "the convolution has an activation already" : NULL;
+    const sl_node *conv = m->first->producer;
+    if (!conv || !sl_op_convolves(conv->op)) return false;
+    sl_note_conv(m, sl_match_take(m, m->first, conv->op));
+    return !conv->attr[SL_CONV_ACTIVATION].integer && !m->value[SL_CONV_RESIDUAL] &&
+           !sl_conv_attr(conv, SL_CONV_TAIL).count;
 }
 
 static sl_code rewrite(sl_match *m) {
-    const sl_node *conv = m->node[0];
-    sl_node *node = sl_match_create(m, &sl_op_conv, conv, conv->in, conv->in_count);
+    sl_node *node = sl_create_conv(m);
     if (node) sl_node_attr(node, "activation")->integer = sl_activation_of(m->root);
     return sl_match_replace(m, node);
 }
@@ -24,6 +22,5 @@ const sl_rule sl_rule_conv_activation = {
     .name = "conv+activation",
     .roots = {&sl_op_gelu, &sl_op_relu, &sl_op_tanh, &sl_op_sigmoid},
     .pattern = pattern,
-    .guard = guard,
     .rewrite = rewrite,
 };

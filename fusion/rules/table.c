@@ -21,7 +21,10 @@
     X(linear_scale)                                                                                \
     X(linear_activation)                                                                           \
     X(linear_residual)                                                                             \
+    X(conv_batch_norm)                                                                             \
     X(conv_activation)                                                                             \
+    X(channels_last)                                                                               \
+    X(conv_residual)                                                                               \
     X(unpad)                                                                                       \
     X(first_token)                                                                                 \
     X(attention_qkv)                                                                               \
@@ -29,6 +32,8 @@
     X(lookup_layer_norm)                                                                           \
     X(add_layer_norm)                                                                              \
     X(elementwise)                                                                                 \
+    X(conv_elementwise)                                                                            \
+    X(winograd)                                                                                    \
     X(transpose_elementwise)
 
 #define DECLARE(name) extern const sl_rule sl_rule_##name;

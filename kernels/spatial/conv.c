@@ -1,95 +1,23 @@
 /* A convolution is a matrix product with a row for each output position, holding what its window
  * sees, and a column for each filter. Those rows are gathered a tile at a time, so they stay in the
  * cache, and a tile may span many small images. Inside, channels come last: a tap is then one run
- * of memory. Where each channel has one filter of its own, taps are summed in place instead. */
-#include "kernels/spatial/conv.h"
-
+ * of memory, and a window of one tap needs no gathering. Where each channel has one filter of its
+ * own, taps are summed in place instead. */
 #include <string.h>
 
-#include "engine/alloc.h"
 #include "engine/parallel.h"
 #include "kernels/copy/copy.h"
-#include "kernels/nn/gemm_kernels.h"
+#include "kernels/spatial/conv_parts.h"
 #include "kernels/spatial/depthwise.h"
 
 enum {
     LAST = SL_SLIDING_AXES - 1,
-    TILE_FLOATS = 65536, /* gathered and computed: a quarter of a usual L2 cache */
-    FEWEST_ROWS = 48,    /* to repay reading the weights */
-    MOST_ROWS = 192,
-    SUMMED_FLOATS = 4096, /* in a depthwise tile, which each tap passes over */
+    /* A tile has rows enough to repay reading the weights, and is cut evenly below this. */
+    TILE_ROWS = 200,
+    MOST_GATHERED_FLOATS = 1 << 20,
+    SUMMED_FLOATS = 4096, /* in a depthwise tile, which stays in the first-level cache */
+    FEWEST_ROWS = 48,
 };
-
-/* Weights */
-
-struct sl_conv_weights {
-    sl_buffer *arranged; /* kept for a depthwise convolution alone */
-    int64_t count;
-    sl_gemm_weights *groups[];
-};
-
-static bool is_depthwise(sl_conv_shape s) { return s.channels == 1 && s.filters == 1; }
-static int64_t depth_of(sl_conv_shape s) { return s.taps * s.channels; }
-static int64_t weight_count(sl_conv_shape s) { return s.groups * s.filters * depth_of(s); }
-
-/* To [filters, taps, channels], or [taps, filters] for a depthwise convolution. */
-static void arrange(float *to, const float *from, sl_conv_shape s, int threads) {
-    const int64_t all = s.groups * s.filters, depth = depth_of(s);
-    const bool depthwise = is_depthwise(s);
-    sl_copy_run(&(sl_copy){to,
-                           from,
-                           sizeof(float),
-                           3,
-                           {{all, depthwise ? 1 : depth, depth},
-                            {s.taps, depthwise ? all : s.channels, 1},
-                            {s.channels, 1, s.taps}}},
-                threads);
-}
-
-static sl_matrix group_matrix(const float *arranged, sl_conv_shape s, int64_t group) {
-    return (sl_matrix){arranged + group * s.filters * depth_of(s), 1, depth_of(s)};
-}
-
-static sl_code pack(sl_conv_weights *weights, sl_conv_shape s, const float *from, sl_status *st) {
-    weights->arranged = sl_buffer_create((size_t)weight_count(s) * sizeof(float));
-    if (!weights->arranged) return sl_no_memory(st);
-    arrange(weights->arranged->data, from, s, 1);
-    if (is_depthwise(s)) return SL_OK;
-    for (; weights->count < s.groups; weights->count++)
-        SL_TRY(sl_gemm_weights_create(sl_gemm_best_backend(), sl_gemm_best_kernels(),
-                                      group_matrix(weights->arranged->data, s, weights->count),
-                                      depth_of(s), s.filters, &weights->groups[weights->count],
-                                      st));
-    sl_buffer_release(weights->arranged);
-    weights->arranged = NULL;
-    return SL_OK;
-}
-
-sl_code sl_conv_weights_create(sl_conv_shape shape, const float *from,
-                               sl_conv_weights **out_weights, sl_status *st) {
-    sl_conv_weights *weights =
-        sl_calloc(1, sizeof *weights + (size_t)shape.groups * sizeof(void *));
-    if (!weights) return sl_no_memory(st);
-    sl_code code = pack(weights, shape, from, st);
-    if (code == SL_OK)
-        *out_weights = weights;
-    else
-        sl_conv_weights_destroy(weights);
-    return code;
-}
-
-void sl_conv_weights_destroy(sl_conv_weights *weights) {
-    if (!weights) return;
-    for (int64_t i = 0; i < weights->count; i++) sl_gemm_weights_destroy(weights->groups[i]);
-    sl_buffer_release(weights->arranged);
-    sl_free(weights);
-}
-
-void sl_conv_weights_each(const sl_conv_weights *weights, sl_buffer_visitor *visit, void *context) {
-    if (weights->arranged) visit(context, weights->arranged);
-    for (int64_t i = 0; i < weights->count; i++)
-        if (weights->groups[i]->buffer) visit(context, weights->groups[i]->buffer);
-}
 
 /* Planning */
 
@@ -101,6 +29,7 @@ typedef struct {
     int64_t tile_images, tile_rows; /* the most */
     bool spreads;                   /* threads take a tile each, instead of sharing every tile */
     bool reorders;                  /* x needs a copy with its channels last */
+    bool gathers;                   /* the rows of the products are not simply those of x */
     /* Floats of scratch: for all, then for each thread that takes tiles. */
     int64_t weights_size, all_images_size;
     int64_t tile_images_size, gathered_size, result_size, product_size;
@@ -111,25 +40,46 @@ typedef struct {
 
 static int64_t times(int64_t a, int64_t b) { return sl_dim_mul(NULL, a, b); }
 
-/* Far beyond any memory, yet safe to add up. */
-static int64_t room_for(int64_t floats) {
-    const int64_t line = SL_ALIGNMENT / sizeof(float), most = INT64_C(1) << 44;
-    return sl_gemm_parts(SL_MIN(floats, most), line) * line;
-}
-
 static void cut_tiles(job *j) {
     const sl_conv *c = j->conv;
-    int64_t rows = TILE_FLOATS / (depth_of(c->shape) + j->all_filters);
-    rows = is_depthwise(c->shape) ? SL_MAX(SUMMED_FLOATS / j->all_filters, FEWEST_ROWS)
-                                  : SL_MAX(SL_MIN(rows, MOST_ROWS), FEWEST_ROWS);
+    const bool depthwise = sl_conv_is_depthwise(c->shape);
+    int64_t rows = depthwise
+                       ? SUMMED_FLOATS / j->all_filters
+                       : SL_MIN(MOST_GATHERED_FLOATS / (sl_conv_depth(c->shape) + 1), TILE_ROWS);
+    rows = SL_MAX(rows, FEWEST_ROWS);
     j->position_parts = sl_gemm_parts(j->positions, rows);
     j->image_parts = sl_gemm_parts(c->images, SL_MAX(rows / j->positions, 1));
     j->tile_images = sl_gemm_parts(c->images, j->image_parts);
     j->tile_rows = j->tile_images * sl_gemm_parts(j->positions, j->position_parts);
-    /* Another backend's cache serves one thread at a time. */
-    bool own = !c->weights || sl_gemm_best_backend() == &sl_gemm_backend_own;
-    j->spreads = is_depthwise(c->shape) ||
-                 (own && j->image_parts * j->position_parts >= 2 * (int64_t)c->threads);
+    j->spreads = depthwise || (sl_conv_products_are_ours(c) &&
+                               j->image_parts * j->position_parts >= 2 * (int64_t)c->threads);
+}
+
+/* Whether output i reads position i alone, and the positions of all images lie evenly apart. */
+static bool is_pointwise(const job *j) {
+    const sl_conv *c = j->conv;
+    int64_t stride = c->x.strides[LAST];
+    bool even = stride >= j->all_channels;
+    for (int a = LAST; a >= 0; a--) {
+        const sl_sliding_axis *axis = &c->axes[a];
+        if (axis->taps > 1 || axis->stride > 1 || axis->before || axis->in != axis->out)
+            return false;
+        even &= axis->in == 1 || c->x.strides[a] == stride;
+        stride = times(stride, axis->in);
+    }
+    return j->reorders || (even && (c->images == 1 || c->x.image_stride == stride));
+}
+
+static bool by_winograd(const sl_conv *c) { return c->weights && c->weights->winograd; }
+
+static size_t product_bytes(const job *j) {
+    const sl_conv *c = j->conv;
+    const int threads = j->spreads ? 1 : c->threads;
+    if (!c->weights)
+        return sl_gemm_scratch_bytes(sl_gemm_best_kernels(), j->tile_rows, sl_conv_depth(c->shape),
+                                     threads);
+    if (!c->weights->count) return 0;
+    return sl_gemm_weights_scratch_bytes(c->weights->matrices[0], j->tile_rows, threads);
 }
 
 static job plan(const sl_conv *c) {
@@ -142,17 +92,15 @@ static job plan(const sl_conv *c) {
     }
     cut_tiles(&j);
     j.reorders = j.all_channels > 1 && c->x.channel_stride != 1;
-    if (j.reorders && j.position_parts > 1)
-        j.all_images_size = room_for(times(c->images, image_size));
+    if (j.reorders && (j.position_parts > 1 || by_winograd(c)))
+        j.all_images_size = sl_conv_room(times(c->images, image_size));
     else if (j.reorders)
-        j.tile_images_size = room_for(times(j.tile_images, image_size));
-    if (!is_depthwise(s)) j.gathered_size = room_for(times(j.tile_rows, depth_of(s)));
-    j.result_size = room_for(times(j.tile_rows, j.all_filters));
-    if (c->weights) return j;
-    j.weights_size = room_for(weight_count(s));
-    size_t bytes = sl_gemm_scratch_bytes(sl_gemm_best_kernels(), j.tile_rows, depth_of(s),
-                                         j.spreads ? 1 : c->threads);
-    j.product_size = room_for((int64_t)(bytes / sizeof(float)));
+        j.tile_images_size = sl_conv_room(times(j.tile_images, image_size));
+    j.gathers = !sl_conv_is_depthwise(s) && !is_pointwise(&j);
+    if (j.gathers) j.gathered_size = sl_conv_room(times(j.tile_rows, sl_conv_depth(s)));
+    if (!c->channels_last) j.result_size = sl_conv_room(times(j.tile_rows, j.all_filters));
+    if (!c->weights) j.weights_size = sl_conv_room(sl_conv_weight_count(s));
+    j.product_size = sl_conv_room((int64_t)(product_bytes(&j) / sizeof(float)));
     return j;
 }
 
@@ -164,7 +112,9 @@ static int64_t scratch_offset(const job *j, int thread) {
 
 size_t sl_conv_scratch_bytes(const sl_conv *conv) {
     job j = plan(conv);
-    return (size_t)scratch_offset(&j, j.spreads ? conv->threads : 1) * sizeof(float);
+    const int64_t floats = by_winograd(conv) ? j.all_images_size + sl_winograd_scratch_floats(conv)
+                                             : scratch_offset(&j, j.spreads ? conv->threads : 1);
+    return (size_t)floats * sizeof(float);
 }
 
 /* Tiles */
@@ -172,6 +122,7 @@ size_t sl_conv_scratch_bytes(const sl_conv *conv) {
 typedef struct {
     int64_t images, position, positions; /* the same positions of each image */
     sl_conv_images x;                    /* from its first image on, with channels last */
+    int64_t row;                         /* its first, among the positions of all images */
     float *gathered, *product;
     float *result; /* [images * positions, all_filters] */
     int threads;
@@ -192,13 +143,10 @@ static sl_conv_images put_channels_last(const job *j, sl_conv_images x, int64_t 
     return y;
 }
 
-/* Outputs that follow each other along the last axis, in every image of a tile, and one line of
- * their taps. */
+/* Outputs that follow each other along the last axis, in every image of a tile. */
 typedef struct {
-    int64_t row, out, count; /* the first one's row in the tile, and its place on the axis */
-    int64_t first_tap;
-    bool padding;   /* the line lies outside the image */
-    int64_t offset; /* else where it starts */
+    int64_t row, count;           /* the first one's row in the tile */
+    int64_t out[SL_SLIDING_AXES]; /* and its place */
 } strip;
 
 typedef void strip_task(const job *j, const tile *t, const strip *s);
@@ -207,17 +155,19 @@ static void each_strip(const job *j, const tile *t, strip_task *task) {
     const sl_sliding_axis *axes = j->conv->axes;
     for (strip s = {0}; s.row < t->positions; s.row += s.count) {
         const int64_t line = (t->position + s.row) / axes[LAST].out;
-        s.out = (t->position + s.row) % axes[LAST].out;
-        s.count = SL_MIN(axes[LAST].out - s.out, t->positions - s.row);
-        for (int64_t taps = 0; taps < axes[0].taps * axes[1].taps; taps++) {
-            int64_t deep = sl_tap_at(&axes[0], line / axes[1].out, taps / axes[1].taps);
-            int64_t down = sl_tap_at(&axes[1], line % axes[1].out, taps % axes[1].taps);
-            s.first_tap = taps * axes[LAST].taps;
-            s.padding = deep < 0 || deep >= axes[0].in || down < 0 || down >= axes[1].in;
-            s.offset = s.padding ? 0 : deep * t->x.strides[0] + down * t->x.strides[1];
-            task(j, t, &s);
-        }
+        s.out[0] = line / axes[1].out;
+        s.out[1] = line % axes[1].out;
+        s.out[LAST] = (t->position + s.row) % axes[LAST].out;
+        s.count = SL_MIN(axes[LAST].out - s.out[LAST], t->positions - s.row);
+        task(j, t, &s);
     }
+}
+
+/* Where in an image the line of those taps starts. */
+static int64_t line_offset(const job *j, const tile *t, const strip *s, int64_t deep,
+                           int64_t down) {
+    return sl_tap_at(&j->conv->axes[0], s->out[0], deep) * t->x.strides[0] +
+           sl_tap_at(&j->conv->axes[1], s->out[1], down) * t->x.strides[1];
 }
 
 static void copy_taps(float *to, const float *from, int64_t taps, int64_t step, int64_t channels) {
@@ -230,82 +180,112 @@ static void copy_taps(float *to, const float *from, int64_t taps, int64_t step, 
             memcpy(to + i * channels, from + i * step, (size_t)channels * sizeof(float));
 }
 
+static int64_t length(sl_interval interval) { return interval.end - interval.first; }
+
 static void gather_strip(const job *j, const tile *t, const strip *s) {
-    const sl_sliding_axis *axis = &j->conv->axes[LAST];
-    const int64_t channels = j->conv->shape.channels, depth = depth_of(j->conv->shape);
-    const int64_t stride = t->x.strides[LAST];
+    const sl_sliding_axis *axes = j->conv->axes;
+    const int64_t channels = j->conv->shape.channels, depth = sl_conv_depth(j->conv->shape);
+    const int64_t stride = t->x.strides[LAST], step = times(axes[LAST].dilation, stride);
+    const sl_interval deeps = sl_taps_inside(&axes[0], s->out[0]);
+    const sl_interval downs = sl_taps_inside(&axes[1], s->out[1]);
     for (int64_t i = 0; i < s->count; i++) {
-        const int64_t start = sl_tap_at(axis, s->out + i, 0);
-        sl_interval seen = s->padding
-                               ? (sl_interval){0}
-                               : sl_steps_inside(start, axis->dilation, axis->taps, axis->in);
-        const size_t before = (size_t)(seen.first * channels) * sizeof(float);
-        const size_t after = (size_t)((axis->taps - seen.end) * channels) * sizeof(float);
+        const sl_interval seen = sl_taps_inside(&axes[LAST], s->out[LAST] + i);
+        const bool padded = length(deeps) * length(downs) * length(seen) < j->conv->shape.taps;
         for (int64_t image = 0; image < t->images; image++) {
-            float *to =
-                t->gathered + (image * t->positions + s->row + i) * depth + s->first_tap * channels;
-            if (before) memset(to, 0, before);
-            if (after) memset(to + seen.end * channels, 0, after);
-            if (seen.first == seen.end) continue;
-            const float *from = t->x.data + image * t->x.image_stride + s->offset +
-                                (start + seen.first * axis->dilation) * stride;
-            copy_taps(to + seen.first * channels, from, seen.end - seen.first,
-                      times(axis->dilation, stride), channels);
+            float *row = t->gathered + (image * t->positions + s->row + i) * depth;
+            if (padded) memset(row, 0, (size_t)depth * sizeof(float));
+            if (length(seen) == 0) continue;
+            const int64_t start = image * t->x.image_stride +
+                                  sl_tap_at(&axes[LAST], s->out[LAST] + i, seen.first) * stride;
+            for (int64_t deep = deeps.first; deep < deeps.end; deep++)
+                for (int64_t down = downs.first; down < downs.end; down++)
+                    copy_taps(row + ((deep * axes[1].taps + down) * axes[LAST].taps + seen.first) *
+                                        channels,
+                              t->x.data + start + line_offset(j, t, s, deep, down), length(seen),
+                              step, channels);
         }
     }
 }
 
-static void sum_strip(const job *j, const tile *t, const strip *s) {
+/* For outputs of a strip that all see the taps `seen` of the last axis. */
+static void sum_outputs(const job *j, const tile *t, const strip *s, sl_interval outs,
+                        sl_interval seen) {
     const sl_depthwise_kernels *kernels = sl_variant_best(sl_depthwise_variants);
-    const sl_sliding_axis *axis = &j->conv->axes[LAST];
-    const int64_t channels = j->all_channels, stride = t->x.strides[LAST];
-    for (int64_t tap = 0; !s->padding && tap < axis->taps; tap++) {
-        const int64_t start = sl_tap_at(axis, s->out, tap);
-        sl_interval outs = sl_steps_inside(start, axis->stride, s->count, axis->in);
-        for (int64_t image = 0; outs.first < outs.end && image < t->images; image++)
-            kernels->add_tap(t->result + (image * t->positions + s->row + outs.first) * channels,
-                             t->x.data + image * t->x.image_stride + s->offset +
-                                 (start + outs.first * axis->stride) * stride,
-                             times(axis->stride, stride),
-                             j->arranged + (s->first_tap + tap) * channels, outs.end - outs.first,
-                             channels);
+    const sl_sliding_axis *axes = j->conv->axes;
+    const int64_t channels = j->all_channels, *strides = t->x.strides;
+    const sl_interval deeps = sl_taps_inside(&axes[0], s->out[0]);
+    const sl_interval downs = sl_taps_inside(&axes[1], s->out[1]);
+    if (length(seen) == 0 || length(downs) == 0) return;
+    sl_depthwise_run run = {
+        .count = length(outs),
+        .channels = channels,
+        .x_step = times(axes[LAST].stride, strides[LAST]),
+        .down = {length(downs), times(axes[1].dilation, strides[1]), axes[LAST].taps * channels},
+        .across = {length(seen), times(axes[LAST].dilation, strides[LAST]), channels},
+    };
+    const int64_t start = sl_tap_at(&axes[LAST], s->out[LAST] + outs.first, seen.first);
+    for (int64_t image = 0; image < t->images; image++) {
+        for (int64_t deep = deeps.first; deep < deeps.end; deep++) {
+            run.y = t->result + (image * t->positions + s->row + outs.first) * channels;
+            run.x = t->x.data + image * t->x.image_stride + start * strides[LAST] +
+                    line_offset(j, t, s, deep, downs.first);
+            run.weights = j->arranged + seen.first * channels +
+                          (deep * axes[1].taps + downs.first) * run.down.weights_step;
+            kernels->add_taps(&run);
+        }
     }
 }
 
-static sl_epilogue epilogue_of(const sl_conv *c, int64_t group) {
-    sl_epilogue whole = {.alpha = 1, .bias = c->bias, .activation = c->activation};
-    return sl_epilogue_from(whole, 0, group * c->shape.filters);
+/* Those that see no padding along the last axis go together, and the others one by one. */
+static void sum_strip(const job *j, const tile *t, const strip *s) {
+    const sl_sliding_axis *axis = &j->conv->axes[LAST];
+    const sl_interval whole =
+        sl_steps_inside(sl_tap_at(axis, s->out[LAST], 0), axis->stride, s->count,
+                        axis->in - (axis->taps - 1) * axis->dilation);
+    for (sl_interval outs = {0}; outs.first < s->count; outs.first = outs.end) {
+        outs.end = outs.first == whole.first && length(whole) ? whole.end : outs.first + 1;
+        sum_outputs(j, t, s, outs, sl_taps_inside(axis, s->out[LAST] + outs.first));
+    }
 }
 
 static void sum_taps(const job *j, const tile *t) {
     const int64_t rows = t->images * t->positions, width = j->all_filters;
     memset(t->result, 0, (size_t)(rows * width) * sizeof(float));
     each_strip(j, t, sum_strip);
-    sl_epilogue epilogue = epilogue_of(j->conv, 0);
+    sl_epilogue epilogue = sl_conv_epilogue(j->conv, t->row, 0);
     if (!sl_epilogue_is_idle(&epilogue))
         sl_gemm_best_kernels()->finish(t->result, width, rows, width, &epilogue);
 }
 
 static sl_code multiply_group(const job *j, tile t, int64_t group) {
     const sl_conv *c = j->conv;
-    const int64_t rows = t.images * t.positions, depth = depth_of(c->shape);
-    float *result = t.result + group * c->shape.filters;
+    const int64_t depth = sl_conv_depth(c->shape);
+    sl_gemm_rows rows = {t.images * t.positions,
+                         t.gathered,
+                         t.result + group * c->shape.filters,
+                         depth,
+                         j->all_filters,
+                         sl_conv_epilogue(c, t.row, group * c->shape.filters),
+                         t.threads,
+                         c->cache,
+                         t.product};
     if (t.x.data) t.x.data += group * c->shape.channels;
-    if (depth) each_strip(j, &t, gather_strip);
-    if (c->weights)
-        return sl_gemm_apply(c->weights->groups[group],
-                             &(sl_gemm_rows){rows, t.gathered, result, depth, j->all_filters,
-                                             epilogue_of(c, group), t.threads, c->cache},
-                             j->st);
+    if (depth && j->gathers) {
+        each_strip(j, &t, gather_strip);
+    } else if (depth) {
+        rows.a_stride = t.x.strides[LAST];
+        rows.a = t.x.data + t.position * rows.a_stride;
+    }
+    if (c->weights) return sl_gemm_apply(c->weights->matrices[group], &rows, j->st);
     sl_gemm_product product = {.kernels = sl_gemm_best_kernels(),
-                               .m = rows,
+                               .m = rows.m,
                                .k = depth,
                                .n = c->shape.filters,
-                               .a = {t.gathered, depth, 1},
-                               .b = group_matrix(j->arranged, c->shape, group),
-                               .c = result,
-                               .c_stride = j->all_filters,
-                               .epilogue = epilogue_of(c, group),
+                               .a = {rows.a, rows.a_stride, 1},
+                               .b = sl_conv_group_matrix(j->arranged, c->shape, group),
+                               .c = rows.c,
+                               .c_stride = rows.c_stride,
+                               .epilogue = rows.epilogue,
                                .threads = t.threads,
                                .scratch = t.product};
     return sl_gemm_way_own.run(&product, j->st);
@@ -326,14 +306,18 @@ static sl_code run_tile(const job *j, int64_t index, int thread) {
     if (j->tile_images_size) t.x = put_channels_last(j, t.x, t.images, scratch, t.threads);
 
     const int64_t width = j->all_filters;
-    float *y = c->y + image * width * j->positions + t.position;
-    const bool in_place = j->positions == 1 || width == 1; /* both orders are the same */
+    t.row = image * j->positions + t.position;
+    float *y =
+        c->y + (c->channels_last ? t.row * width : image * width * j->positions + t.position);
+    /* With one position or one filter, both orders are the same. */
+    const bool in_place = c->channels_last || j->positions == 1 || width == 1;
     t.result = in_place ? y : t.product + j->product_size;
-    if (is_depthwise(c->shape))
+    if (sl_conv_is_depthwise(c->shape))
         sum_taps(j, &t);
     else
         for (int64_t group = 0; group < c->shape.groups; group++)
             SL_TRY(multiply_group(j, t, group));
+    if (c->tail) c->tail(c->tail_context, t.result, t.row * width, t.images * t.positions * width);
     if (in_place) return SL_OK;
     sl_copy_run(&(sl_copy){y,
                            t.result,
@@ -352,9 +336,9 @@ static void run_tiles(void *context, int64_t first, int64_t end, int thread) {
 }
 
 static double tile_ns(const job *j) {
-    const sl_gemm_product product = {sl_gemm_best_kernels(), j->tile_rows, depth_of(j->conv->shape),
-                                     j->all_filters};
-    return sl_gemm_guess_ns(&product) * (is_depthwise(j->conv->shape) ? 2 : 1);
+    const sl_gemm_product product = {sl_gemm_best_kernels(), j->tile_rows,
+                                     sl_conv_depth(j->conv->shape), j->all_filters};
+    return sl_gemm_guess_ns(&product) * (sl_conv_is_depthwise(j->conv->shape) ? 2 : 1);
 }
 
 sl_code sl_conv_run(const sl_conv *conv, sl_status *st) {
@@ -362,13 +346,19 @@ sl_code sl_conv_run(const sl_conv *conv, sl_status *st) {
     float *scratch = conv->scratch;
     j.st = st;
     if (!conv->weights) {
-        arrange(scratch, conv->loose_weights, conv->shape, conv->threads);
+        sl_conv_arrange(scratch, conv->loose_weights, conv->shape, conv->threads);
         j.arranged = scratch;
     } else if (conv->weights->arranged) {
         j.arranged = conv->weights->arranged->data;
     }
     if (j.all_images_size)
         j.x = put_channels_last(&j, j.x, conv->images, scratch + j.weights_size, conv->threads);
+    if (by_winograd(conv)) {
+        sl_conv reordered = *conv;
+        reordered.x = j.x;
+        reordered.scratch = scratch + j.all_images_size;
+        return sl_winograd_run(&reordered, st);
+    }
     const int64_t tiles = j.image_parts * j.position_parts;
     if (j.spreads)
         sl_parallel(conv->threads, tiles, tile_ns(&j), run_tiles, &j);

@@ -128,10 +128,9 @@ static void blend_floats(const sl_interpolation *p, int64_t to, int64_t from,
         *y = (float)sum;
         return;
     }
-    const sl_depthwise_kernels *kernels = sl_variant_best(sl_depthwise_variants);
     memset(y, 0, (size_t)p->inner * sizeof(float));
     for (int64_t k = 0; k < count; k++)
-        kernels->add_tap(y, x + k * p->inner, 1, &(float){(float)weights[k]}, p->inner, 1);
+        sl_add_rows(y, x + k * p->inner, 0, &(float){(float)weights[k]}, 1, p->inner);
 }
 
 static void blend_doubles(const sl_interpolation *p, int64_t to, int64_t from,

@@ -24,6 +24,7 @@ typedef struct {
 /* Those i below `count` for which start + i * step lies in 0..size-1. */
 static inline sl_interval sl_steps_inside(int64_t start, int64_t step, int64_t count,
                                           int64_t size) {
+    if (size <= 0) return (sl_interval){0, 0};
     if (start >= 0 && start + (count - 1) * step < size) return (sl_interval){0, count};
     int64_t first = start >= 0 ? 0 : SL_MIN((step - 1 - start) / step, count);
     int64_t end = start >= size ? 0 : SL_MIN((size - start + step - 1) / step, count);
