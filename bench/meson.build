@@ -1,5 +1,5 @@
-# Built on request: ninja -C build bench/gemm bench/fma bench/plain
-foreach name : ['fma', 'gemm', 'plain']
+# Built on request: ninja -C build bench/conv bench/gemm bench/fma bench/plain
+foreach name : ['conv', 'fma', 'gemm', 'plain']
   executable(name, name + '.c', 'peak.c', dependencies: core, build_by_default: false)
 endforeach
 foreach name : ['echo', 'sender']

@@ -1,5 +1,6 @@
 #include "fusion/cost.h"
 #include "fusion/passes.h"
+#include "nodes/spatial/conv.h"
 
 enum {
     /* As many as a product takes in one block of rows. More would read the weights no less often,
@@ -16,6 +17,9 @@ enum {
 /* Other batches aim at this much work, by a rough guess: nobody waits long behind one, and cutting
  * a request costs little beside it. */
 static const double batch_ns = 50e6, least_row_ns = 1;
+/* One large image is hundreds of rows to a product, so a few repay reading the weights, and more
+ * only push each other out of the caches. */
+static const double image_batch_ns = 400e6;
 /* A rate limit lets rows pass in steps no finer than this. */
 static const double pace_step_ns = 10e6;
 
@@ -33,6 +37,13 @@ static double host_row_ns(sl_graph *graph, const sl_stage *stage) {
     return least_row_ns + (stage->device ? sl_guessed_round_trip_ns : stage_row_ns(graph, stage));
 }
 
+static bool convolves(const sl_stage *stage) {
+    SL_EACH (node, stage->span.nodes) {
+        if (sl_op_convolves((*node)->op)) return true;
+    }
+    return false;
+}
+
 static int64_t default_rows(sl_graph *graph, const sl_stage *stage) {
     /* Short texts must be able to fill the batch that a device asks for. */
     if (stage->ragged_input >= 0)
@@ -41,6 +52,7 @@ static int64_t default_rows(sl_graph *graph, const sl_stage *stage) {
     double ns = batch_ns / MOST_ROWS + stage_row_ns(graph, stage);
     int64_t rows = FEWEST_ROWS;
     while (rows < MOST_ROWS && (double)rows * ns < batch_ns) rows *= 2;
+    while (rows > 1 && (double)rows * ns > image_batch_ns && convolves(stage)) rows /= 2;
     return rows;
 }
 

@@ -3,40 +3,79 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "kernels/nn/narrow.h"
 #include "kernels/spatial/depthwise.h"
+#include "kernels/spatial/winograd_kernels.h"
 #include "tests/support.h"
 
 static int64_t pick(uint64_t *seed, int64_t least, int64_t most) {
     return least + (int64_t)(sl_test_random(seed) % (uint64_t)(most - least + 1));
 }
 
-static void check_taps(const sl_depthwise_kernels *kernels, int64_t channels, int64_t stride) {
-    enum { COUNT = 19, ROOM = 2 + COUNT * 40 };
+static bool can_run(const sl_variant *v) {
+    const bool lacks = v->needs & ~sl_cpu_features();
+    if (lacks) printf("skipped %s: this CPU lacks it\n", v->name);
+    return !lacks;
+}
+
+static void check_taps(const sl_depthwise_kernels *kernels, int64_t count, int64_t channels,
+                       int64_t step) {
+    enum { ROOM = 1000 };
     uint64_t seed = 3;
-    float x[ROOM], tap[40], want[ROOM], got[ROOM];
+    float x[ROOM], weights[ROOM], want[ROOM], got[ROOM];
     sl_test_fill(x, ROOM, &seed);
-    sl_test_fill(tap, 40, &seed);
+    sl_test_fill(weights, ROOM, &seed);
     for (int i = 0; i < ROOM; i++) want[i] = got[i] = (float)(i % 3);
-    sl_depthwise_c.add_tap(want + 1, x + 1, stride, tap, COUNT, channels);
-    kernels->add_tap(got + 1, x + 1, stride, tap, COUNT, channels);
-    for (int i = 0; i < ROOM; i++) assert_float_equal(got[i], want[i], 1e-6); /* one rounding */
+    sl_depthwise_run run = {want + 1, x + 1, weights,      count,
+                            channels, step,  {2, 90, 200}, {3, 7, 40}};
+    sl_depthwise_c.add_taps(&run);
+    run.y = got + 1;
+    kernels->add_taps(&run);
+    for (int i = 0; i < ROOM; i++) assert_float_equal(got[i], want[i], 2e-6); /* six roundings */
 }
 
 static void every_variant_adds_taps_alike(void **state) {
     (void)state;
     for (const sl_variant *v = sl_depthwise_variants; v->name; v++) {
-        if (v->needs & ~sl_cpu_features()) {
-            printf("skipped %s: this CPU lacks it\n", v->name);
-            continue;
-        }
+        if (!can_run(v)) continue;
         for (int64_t channels = 1; channels <= 35; channels++)
-            for (int64_t gap = 0; gap < 2; gap++) check_taps(v->kernels, channels, channels + gap);
+            for (int64_t gap = 0; gap < 2; gap++)
+                check_taps(v->kernels, 15, channels, channels + gap);
+        for (int64_t count = 0; count < 200; count += 13) check_taps(v->kernels, count, 1, 1);
+    }
+}
+
+static void check_transforms(const sl_winograd_kernels *kernels, int m, int64_t channels) {
+    enum { STEP = 37, ROOM = SL_WINOGRAD_POINTS * STEP };
+    uint64_t seed = 5;
+    float from[ROOM], to[2][2][ROOM] = {{{0}}};
+    sl_test_fill(from, ROOM, &seed);
+    for (int k = 0; k < 2; k++) {
+        const float *in[SL_WINOGRAD_POINTS];
+        float *out[SL_WINOGRAD_POINTS];
+        for (ptrdiff_t p = 0; p < SL_WINOGRAD_POINTS; p++) {
+            in[p] = from + p * STEP;
+            out[p] = to[k][1] + p * STEP;
+        }
+        (k ? kernels : &sl_winograd_c)->to_points(m, to[k][0], STEP, in, channels);
+        (k ? kernels : &sl_winograd_c)->to_pixels(m, out, from, STEP, channels);
+    }
+    for (int i = 0; i < 2 * ROOM; i++) /* sums are below 70 */
+        assert_float_equal(to[1][i / ROOM][i % ROOM], to[0][i / ROOM][i % ROOM], 1e-5);
+}
+
+static void every_variant_transforms_tiles_alike(void **state) {
+    (void)state;
+    for (const sl_variant *v = sl_winograd_variants; v->name; v++) {
+        if (!can_run(v)) continue;
+        for (int64_t channels = 1; channels <= 35; channels += 2)
+            for (int m = 2; m <= 4; m += 2) check_transforms(v->kernels, m, channels);
     }
 }
 
 static double reference(const sl_conv *c, int64_t image, int64_t filter, int64_t position) {
     const sl_conv_shape s = c->shape;
-    double sum = c->bias[filter];
+    double sum = 0;
     for (int64_t tap = 0; tap < s.taps; tap++) {
         int64_t offset = image * c->x.image_stride, taps = tap, outs = position;
         bool inside = true;
@@ -55,6 +94,7 @@ static double reference(const sl_conv *c, int64_t image, int64_t filter, int64_t
                    c->loose_weights[(filter * s.channels + k) * s.taps + tap];
         }
     }
+    sum = sum * (c->scale ? c->scale[filter] : 1) + c->bias[filter];
     return c->activation == SL_ACTIVATION_RELU && sum < 0 ? 0 : sum;
 }
 
@@ -94,59 +134,140 @@ static sl_conv random_conv(uint64_t *seed) {
         c.axes[a].before = pick(seed, 0, 2);
         c.shape.taps *= c.axes[a].taps;
     }
-    c.activation = pick(seed, 0, 1) ? SL_ACTIVATION_RELU : SL_ACTIVATION_NONE;
-    c.threads = (int)pick(seed, 1, 2);
+    c.channels_last = pick(seed, 0, 1);
     return c;
 }
 
-static void compare(const sl_conv *c, int64_t filters, int64_t positions, int round) {
+static sl_conv random_pointwise(uint64_t *seed) {
+    sl_conv c = random_conv(seed);
+    c.shape.taps = 1;
+    for (int a = 0; a < SL_SLIDING_AXES; a++)
+        c.axes[a] = (sl_sliding_axis){c.axes[a].in, c.axes[a].in, 1, 1, 1};
+    return c;
+}
+
+static sl_conv random_three_by_three(uint64_t *seed) {
+    sl_conv c = {{1, pick(seed, 2, 18), pick(seed, 1, 12), 9}, pick(seed, 1, 3), {SL_UNUSED_AXIS}};
+    for (int a = 1; a < SL_SLIDING_AXES; a++)
+        c.axes[a] =
+            (sl_sliding_axis){pick(seed, 1, 22), pick(seed, 1, 22), 3, 1, 1, pick(seed, 0, 4)};
+    c.channels_last = true;
+    return c;
+}
+
+/* Shows whether each result is met once, and where the tail is told that it lies. */
+static void add_place(const void *context, float *results, int64_t first, int64_t count) {
+    const sl_conv *c = context;
+    for (int64_t i = 0; i < count; i++)
+        results[i] += c->channels_last ? (float)((first + i) % 3) : 1;
+}
+
+static void compare(const sl_conv *c, int64_t filters, int64_t positions, double tolerance) {
     for (int64_t i = 0; i < c->images * filters * positions; i++) {
-        double want = reference(c, i / positions / filters, i / positions % filters, i % positions);
-        if (!(fabs(c->y[i] - want) <= 1e-5)) /* at most 108 products below 1 */
-            fail_msg("round %d: element %lld is %g, not %g", round, (long long)i, c->y[i], want);
+        const int64_t filter = c->channels_last ? i % filters : i / positions % filters;
+        const int64_t position = c->channels_last ? i / filters % positions : i % positions;
+        double want = reference(c, i / positions / filters, filter, position);
+        if (c->residual) want += c->residual[i];
+        if (c->tail) want += c->channels_last ? (double)(i % 3) : 1;
+        if (!(fabs(c->y[i] - want) <= tolerance))
+            fail_msg("element %lld is %g, not %g", (long long)i, c->y[i], want);
     }
 }
 
-static void check(sl_conv c, int round, uint64_t *seed) {
+/* A method without a backend leaves the weights unpacked. */
+static void check(sl_conv c, sl_conv_method method, double tolerance, uint64_t *seed) {
     const int64_t filters = c.shape.groups * c.shape.filters;
     const int64_t positions = c.axes[0].out * c.axes[1].out * c.axes[2].out;
     int64_t first, size = random_strides(&c, &first, seed);
     sl_tensor tensors[] = {
         sl_test_tensor(SL_F32, NULL, SL_DIMS(size)),
         sl_test_tensor(SL_F32, NULL, SL_DIMS(filters, c.shape.channels, c.shape.taps)),
-        sl_test_tensor(SL_F32, NULL, SL_DIMS(filters)),
+        sl_test_tensor(SL_F32, NULL, SL_DIMS(2, filters)),
+        sl_test_tensor(SL_F32, NULL, SL_DIMS(c.images, filters, positions)),
         sl_test_tensor(SL_F32, NULL, SL_DIMS(c.images, filters, positions)),
     };
     c.x.data = (const float *)tensors[0].data + first;
     c.loose_weights = tensors[1].data;
     c.bias = tensors[2].data;
+    c.scale = pick(seed, 0, 1) ? c.bias + filters : NULL;
+    c.activation = pick(seed, 0, 1) ? SL_ACTIVATION_RELU : SL_ACTIVATION_NONE;
+    c.residual = c.channels_last && pick(seed, 0, 1) ? tensors[4].data : NULL;
+    c.tail = pick(seed, 0, 1) ? add_place : NULL;
+    c.tail_context = &c;
     c.y = tensors[3].data;
+    c.threads = (int)pick(seed, 1, 2);
     sl_status st;
     sl_conv_weights *weights = NULL;
-    if (round % 2) assert_ok(sl_conv_weights_create(c.shape, c.loose_weights, &weights, &st));
+    if (method.backend)
+        assert_ok(sl_conv_weights_create(c.shape, c.loose_weights, method, &weights, &st));
     void *cache = NULL;
     c.weights = weights;
     c.cache = &cache;
     sl_buffer *scratch = sl_buffer_create(sl_conv_scratch_bytes(&c));
     c.scratch = scratch->data;
     assert_ok(sl_conv_run(&c, &st));
-    compare(&c, filters, positions, round);
+    compare(&c, filters, positions, tolerance);
     sl_buffer_release(scratch);
     if (cache) sl_gemm_cache_destroy(cache);
     sl_conv_weights_destroy(weights);
     for (size_t i = 0; i < SL_COUNT_OF(tensors); i++) sl_tensor_release(&tensors[i]);
 }
 
+/* Sums have at most 108 products below 1. */
+static const double f32_tolerance = 1e-5, winograd_tolerance = 5e-5, bf16_tolerance = 0.05;
+
 static void any_window_layout_and_team_matches_the_formula(void **state) {
     (void)state;
     uint64_t seed = 11;
-    for (int round = 0; round < 300; round++) check(random_conv(&seed), round, &seed);
+    for (int round = 0; round < 300; round++)
+        check(round % 5 ? random_conv(&seed) : random_pointwise(&seed),
+              (sl_conv_method){round % 2 ? sl_gemm_best_backend() : NULL}, f32_tolerance, &seed);
+}
+
+static void winograds_tiles_match_the_formula(void **state) {
+    (void)state;
+    uint64_t seed = 12;
+    for (int round = 0; round < 60; round++)
+        check(random_three_by_three(&seed),
+              (sl_conv_method){sl_gemm_best_backend(), round % 2 ? 4 : 2}, winograd_tolerance,
+              &seed);
+}
+
+/* The last variant is plain C, so every CPU runs all of this path but the innermost loops. */
+static void bfloat16_is_near_the_formula(void **state) {
+    (void)state;
+    for (const sl_variant *v = sl_narrow_bf16_variants; v->name; v++) {
+        if (!can_run(v)) continue;
+        const sl_conv_method method = {&((const sl_narrow_kernels *)v->kernels)->backend};
+        uint64_t seed = 13;
+        for (int round = 0; round < 40; round++)
+            check(round % 3 ? random_conv(&seed) : random_pointwise(&seed), method, bf16_tolerance,
+                  &seed);
+        assert_true(sl_conv_backend_agrees(method.backend));
+    }
+}
+
+static sl_code apply_without_bias(const sl_gemm_weights *weights, const sl_gemm_rows *rows,
+                                  sl_status *st) {
+    sl_gemm_rows faulty = *rows;
+    faulty.epilogue.bias = NULL;
+    return sl_gemm_backend_own.apply(weights, &faulty, st);
+}
+
+static void a_faulty_backend_is_found_out(void **state) {
+    (void)state;
+    assert_false(sl_conv_backend_agrees(
+        &(sl_gemm_backend){"faulty", sl_gemm_backend_own.pack, apply_without_bias}));
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_variant_adds_taps_alike),
+        cmocka_unit_test(every_variant_transforms_tiles_alike),
         cmocka_unit_test(any_window_layout_and_team_matches_the_formula),
+        cmocka_unit_test(winograds_tiles_match_the_formula),
+        cmocka_unit_test(bfloat16_is_near_the_formula),
+        cmocka_unit_test(a_faulty_backend_is_found_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

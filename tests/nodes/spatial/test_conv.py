@@ -98,7 +98,7 @@ def network(path: Path, activation: str, outputs: list[str]) -> Path:
 def test_an_activation_fuses_and_rows_stay_apart(tmp_path: Path, activation: str) -> None:
     model = network(tmp_path / "m.onnx", activation, ["y"])
     report = explain(model)
-    assert ops(report) == ["conv", "transpose", "conv"]
+    assert [op for op in ops(report) if op != "transpose"] == ["conv", "conv"]
     assert report["stages"][0]["batch"]["rows"] == "independent"
     requests = [{"x": noise(rows, 3, 4 + rows % 2, 6)} for rows in (1, 3, 2, 1, 40, 1)]
     if activation != "Relu":  # whose NaN ONNX Runtime drops
@@ -147,7 +147,7 @@ def test_from_a_pipeline_file(tmp_path: Path) -> None:
         node("Tanh", "r", "y"),
     ]
     model = onnx_model(tmp_path / "m.onnx", nodes, {"x": ("float32", x.shape)}, ["y"], {"w": w})
-    assert ops(explain(config)) == ["conv", "tanh"]
+    assert ops(explain(config)) == ["conv"]
     with Server(config) as server:
         got = server.connect().infer({"x": x})["y"]
     np.testing.assert_allclose(got, onnx_answers(model, {"x": x})["y"], atol=1e-5, strict=True)

@@ -112,6 +112,7 @@ def test_batch_normalization(tmp_path: Path) -> None:
     training = {"training_mode": 1, "momentum": 0.7}
     cases.append(Case(op, noise(4, 3, 5, 2) + 2, statistics(3), training, 3))
     check(tmp_path, cases)
+    check(tmp_path, [Case(op, noise(2, 3, 4), statistics(3, 4), {"spatial": 0})], opset=7)
 
 
 def test_conv_transpose(tmp_path: Path) -> None:
@@ -169,6 +170,18 @@ def test_resize(tmp_path: Path) -> None:
     cases.append(Case("Resize", noise(1, 2, 9), [None, floats(1, 1, 1)], {}))
     cases.append(Case("Resize", noise(2, 2, 3, 4, 5), [None, floats(2, 1, 2, 0.5, 3)], {}))
     check(tmp_path, cases, judge=by_the_standard)
+
+
+@pytest.mark.parametrize(("op", "opset"), [("Upsample", 7), ("Upsample", 9), ("Resize", 10)])
+def test_early_forms_of_resize(tmp_path: Path, op: str, opset: int) -> None:
+    scales = [floats(1, 1, 2, 3), floats(1, 1, 1.5, 2.5 if op == "Upsample" else 0.6)]
+    cases = [
+        Case(op, noise(2, 2, 4, 10), [], {"mode": mode, "scales": each.tolist()})
+        if opset == 7
+        else Case(op, noise(2, 2, 4, 10), [each], {"mode": mode})
+        for mode, each in itertools.product(("nearest", "linear"), scales)
+    ]
+    check(tmp_path, cases, opset)
 
 
 @pytest.mark.parametrize(
