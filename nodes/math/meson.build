@@ -10,6 +10,7 @@ sources += files(
   'elementwise.c',
   'fold.c',
   'logic.c',
+  'lrn.c',
   'numerals.c',
   'ops.c',
   'reduce.c',

@@ -65,6 +65,7 @@ const sl_op *const sl_math_ops[] = {
     &sl_op_reduce_sum_square,
     &sl_op_arg_max,
     &sl_op_arg_min,
+    &sl_op_lrn,
     &sl_op_elementwise,
     NULL,
 };

@@ -68,6 +68,7 @@ extern const sl_op sl_op_reduce_l1;
 extern const sl_op sl_op_reduce_sum_square;
 extern const sl_op sl_op_arg_max;
 extern const sl_op sl_op_arg_min;
+extern const sl_op sl_op_lrn;
 extern const sl_op sl_op_elementwise; /* see chain.h */
 
 /* Indices into the attributes of these operators' nodes. */

@@ -355,6 +355,9 @@ def normalising_cases() -> Iterator[Case]:
     masked[0, -2:], masked[1, 0] = 3e38, -3e38
     yield Case("Softmax", [[masked], [masked[:, -9:].copy()]])
 
+    images = [[sample("float32", shape, False)] for shape in [(2, 7, 3, 100), (1, 2, 1, 1)]]
+    yield Case("LRN", images, attributes={"size": 5, "alpha": 0.5, "beta": 0.625, "bias": 2.0})
+
     gains: list[Shape] = [(19,), (1, 1, 19), (), (5, 19), (5, 1), (19, 1, 1), (19, 5, 19)]
     for dtype, axis in itertools.product(FLOATS, [0, 1, -1]):
         shapes = [(19, 5, 19)]
