@@ -38,7 +38,7 @@ def shown(text: str) -> str:
     return printable if len(printable) <= WIDTH else printable[: WIDTH - 3] + "..."
 
 
-def fetch(model: str) -> str | None:
+def fetch(model: str, default: str = serving.DEFAULT_MODEL) -> str | None:
     """A cached model needs no hub. None if the hub cannot give it."""
     if not model.startswith("hf:"):
         return model
@@ -50,7 +50,7 @@ def fetch(model: str) -> str | None:
     try:
         return serving.fetch(show.binary(), model)
     except Failure as failure:
-        if failure.status == 2 and model != serving.DEFAULT_MODEL:
+        if failure.status == 2 and model != default:
             raise
         print(f"warning: {failure}", file=sys.stderr)
         return None

@@ -71,7 +71,7 @@ def parser(name: str, description: str | None) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(
         prog=f"demos/run {name}",
         description=description,
-        epilog="The demos are search, fusion, voice, devices and overload; see docs/demos.md.",
+        epilog="The demos are search, images, fusion, voice, devices and overload: docs/demos.md.",
     )
     made.add_argument(
         "--seconds",
@@ -116,8 +116,12 @@ class Show:
         """From the first step to the last tick. It does not need the server any more."""
         return Span(self._first, self._last)
 
+    @property
+    def url(self) -> str:
+        return str(re.findall(r"serving HTTP on (\S+)", self.server.log)[0])
+
     def announce(self, advice: str) -> None:
-        url = re.findall(r"serving HTTP on (\S+)", self.server.log)[0]
+        url = self.url
         print(f"\nDashboard: {url}/")
         program = min(str(binary()), os.path.join(".", os.path.relpath(binary())), key=len)
         print(f"Or in a terminal: {shlex.quote(program)} top --connect {url}")

@@ -23,6 +23,7 @@ import pytest
 from devices import accelerators
 from harness import BINARY, PATIENCE_S, ROOT
 from models import tiny_bert
+from pictures import picture, saved, tiny_classifier
 
 pytestmark = pytest.mark.once
 
@@ -244,6 +245,27 @@ esac
     assert "expected one of: opencl:0, openvino:NPU" in output
 
 
+def test_images(tmp_path: Path) -> None:
+    demo = Demo("images", "--model", tiny_classifier(tmp_path / "tiny"), "--seconds", 0.6)
+    counts = demo.watch()[-1]["pipelines"]["images"]
+    assert counts["answered"] > 6 and counts["failed"] == 0
+    output = demo.finish()
+    assert len(re.findall(r"^\w+\.jpg\n(?: +[\d.]+%  class \w\n){5}", output, re.M)) == 6
+    assert numbers(r"^# pictures in # s", output)[0] > 0
+
+
+def test_images_of_ones_own(tmp_path: Path) -> None:
+    own = tmp_path / "my photos"
+    (own / "2019").mkdir(parents=True)
+    (own / "2019" / "Cat.PNG").write_bytes(saved(picture(30, 20), "PNG"))
+    (own / "broken.jpg").write_bytes(saved(picture(30, 20))[:200])
+    options = ["--model", tiny_classifier(tmp_path / "tiny"), "--seconds", 0.1]
+    output = Demo("images", *options, "--pictures", own).finish()
+    assert "\nCat.PNG\n" in output
+    assert re.search(r"broken\.jpg is left out: .*cut short", output)
+    assert "has no .jpg" in Demo("images", *options, "--pictures", tmp_path / "tiny").finish(2)
+
+
 def test_overload() -> None:
     demo = Demo("overload", "--seconds", 3)
     readings = demo.watch()
@@ -315,7 +337,7 @@ def test_a_port_that_is_taken() -> None:
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["nothing"], "expected one of: search fusion voice devices overload"),
+        (["nothing"], "expected one of: search images fusion voice devices overload"),
         (["--corpus", "missing.txt"], "cannot read missing.txt"),
         (["--corpus", os.devnull], "holds no text"),
         (["--seconds", "0"], "above 0"),
