@@ -111,6 +111,8 @@ enum {
     /* Its effect goes beyond its outputs, so it never stands in for a node that looks the same. */
     SL_OP_UNIQUE = 1 << 7,
     SL_OP_KEPT = 1 << 8, /* it stays in the graph though nobody reads it */
+    /* It ties rows together only by rounding them all to one scale. */
+    SL_OP_ROUNDS_TOGETHER = 1 << 9,
 };
 
 enum { SL_AXIS_MIXED = -1 };

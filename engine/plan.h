@@ -48,6 +48,7 @@ typedef struct sl_stage {
 
     sl_row_freedom rows;
     const sl_node *tied_by; /* the reason, unless rows are free */
+    bool rows_interact;     /* by more than rounding or padding */
     int ragged_input;       /* the span's input whose tokens measure a batch, or -1 */
     bool pads;              /* a batch costs as if every row were its longest */
     sl_dim total;           /* the symbol for the tokens of a packed batch, or 0 */

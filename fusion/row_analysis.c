@@ -114,6 +114,7 @@ static bool keeps_rows_apart(const sl_graph *graph, const sl_node *node) {
 }
 
 static void tie(sl_stage *stage, const sl_node *reason) {
+    stage->rows_interact |= !reason || !(reason->op->flags & SL_OP_ROUNDS_TOGETHER);
     if (stage->rows == SL_ROWS_TIED) return;
     stage->rows = SL_ROWS_TIED;
     stage->tied_by = reason;

@@ -8,6 +8,15 @@ bool sl_plan_takes_any_cut(const sl_plan *plan) {
     return plan->part_rows > 0 && sl_outputs_have_rows(plan->graph);
 }
 
+bool sl_plan_takes_single_rows(const sl_plan *plan) {
+    SL_EACH (stage, plan->stages) {
+        if (stage->rows_interact) return false;
+    }
+    for (size_t i = 0; i < plan->graph->outputs.count; i++)
+        if (!sl_output_is_aligned(plan->graph, i)) return false;
+    return true;
+}
+
 static bool padding_may_show(const sl_graph *graph) {
     bool texts = false, varies = false;
     for (size_t i = 0; i < graph->inputs.count; i++)

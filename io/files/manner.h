@@ -20,3 +20,5 @@ typedef struct {
 sl_manner sl_manner_of(const sl_plan *plan);
 /* Whether its results are the same wherever the rows are cut. */
 bool sl_plan_takes_any_cut(const sl_plan *plan);
+/* Whether a row alone gets its answer, which company could change only by rounding or padding. */
+bool sl_plan_takes_single_rows(const sl_plan *plan);

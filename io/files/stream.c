@@ -146,16 +146,19 @@ static sl_code pump_all(stream *s, sl_status *st) {
 
 sl_code sl_stream_files(sl_service *service, int cores, sl_inputs *inputs, sl_output *output,
                         sl_stream_outcome *outcome, sl_status *st) {
+    const sl_plan *plan = service->plan(service, 0);
+    const bool any_cut = sl_plan_takes_any_cut(plan);
     stream s = {.service = service,
                 .inputs = inputs,
                 .output = output,
                 .outcome = outcome,
                 .whole =
-                    !sl_inputs_stream(inputs) || !sl_plan_takes_any_cut(service->plan(service, 0))};
+                    !sl_inputs_stream(inputs) || !(any_cut || sl_plan_takes_single_rows(plan))};
     sl_pump_settings settings = {.service = service,
                                  .key = "files",
                                  .cores = cores,
                                  .uncut = s.whole,
+                                 .single = !s.whole && !any_cut,
                                  .encode = output->writer->encode,
                                  .wake = wake,
                                  .context = service->loop};

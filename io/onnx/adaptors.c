@@ -120,37 +120,6 @@ static void softmax(sl_onnx_step *step) {
                                 SL_ONNX_SET({"allowzero", {.integer = true}}));
 }
 
-/* Swaps the last two axes if the attribute says so. */
-static sl_value *transposed(sl_onnx_step *step, const char *attribute, sl_value *x) {
-    int rank = x->tensor.rank == SL_UNKNOWN_RANK ? 2 : x->tensor.rank;
-    if (!sl_onnx_take_integer(step, attribute, 0) || rank < 2) return x;
-    int64_t perm[SL_MAX_RANK];
-    for (int i = 0; i < rank; i++) perm[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
-    return sl_onnx_emit(step, attribute, &sl_op_transpose, SL_ONNX_OF(x),
-                        SL_ONNX_SET({"perm", {.integers = perm, .count = rank}}));
-}
-
-static sl_value *scaled(sl_onnx_step *step, const char *part, sl_value *x, double factor) {
-    if (factor == 1) return x;
-    return sl_onnx_emit(step, part, &sl_op_scale, SL_ONNX_OF(x),
-                        SL_ONNX_SET({"factor", {.real = factor}}));
-}
-
-static void gemm(sl_onnx_step *step) {
-    double alpha = sl_onnx_take_real(step, "alpha", 1), beta = sl_onnx_take_real(step, "beta", 1);
-    if (!sl_onnx_expect(step, 2, 3)) return;
-    int rank = step->in[1]->tensor.rank;
-    if (rank != 2 && rank != SL_UNKNOWN_RANK)
-        sl_onnx_refuse(step, SL_INVALID_INPUT, "B has rank %d; expected a matrix", rank);
-    sl_value *a = transposed(step, "transA", step->in[0]);
-    sl_value *b = transposed(step, "transB", step->in[1]);
-    sl_value *y = sl_onnx_emit(step, NULL, &sl_op_matmul, SL_ONNX_OF(a, b), NULL);
-    y = scaled(step, "alpha", y, alpha);
-    sl_value *c = beta == 0 ? NULL : sl_onnx_operand(step, 2);
-    if (c) c = scaled(step, "beta", c, beta);
-    step->out[0] = c ? sl_onnx_emit(step, "add", &sl_op_add, SL_ONNX_OF(y, c), NULL) : y;
-}
-
 static const sl_onnx_adaptor general[] = {
     {"Cast", cast, {"saturate", "round_mode"}},
     {"CastLike", cast_like, {"saturate", "round_mode"}},
@@ -158,7 +127,6 @@ static const sl_onnx_adaptor general[] = {
     {"Concat", concat},
     {"Constant", constant},
     {"Dropout", dropout, {"ratio", "seed"}},
-    {"Gemm", gemm},
     {"Identity", identity},
     {"LogSoftmax", softmax},
     {"OneHot", one_hot},

@@ -8,6 +8,8 @@ const sl_op *const sl_layers_ops[] = {
     &sl_op_recurrence,
     &sl_op_einsum,
     &sl_op_diagonal,
+    &sl_op_gemm,
+    &sl_op_log_softmax,
     &sl_op_group_normalization,
     &sl_op_instance_normalization,
     &sl_op_rms_normalization,

@@ -11,6 +11,8 @@ extern const sl_op sl_op_lstm;
 extern const sl_op sl_op_gru;
 extern const sl_op sl_op_rnn;
 extern const sl_op sl_op_einsum;
+extern const sl_op sl_op_gemm;
+extern const sl_op sl_op_log_softmax;
 extern const sl_op sl_op_lp_normalization;
 
 extern const sl_op sl_op_group_normalization;

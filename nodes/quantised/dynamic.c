@@ -50,6 +50,7 @@ const sl_op sl_op_dynamic_quantize_linear = {
     .onnx = "DynamicQuantizeLinear",
     .inputs = (const sl_port[]){{"x", SL_TYPE(SL_F32)}, {0}},
     .outputs = outputs,
+    .flags = SL_OP_ROUNDS_TOGETHER,
     .reshape = reshape,
     .run = run,
 };

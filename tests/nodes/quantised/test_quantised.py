@@ -152,3 +152,18 @@ def test_a_dynamically_quantised_convolution(tmp_path):
     assert "ConvInteger" in {step.op_type for step in onnx.load(quantised(path)).graph.node}
     pictures = [RNG.normal(size=(n, 4, 9, 9)).astype(np.float32) * n for n in (1, 3, 2)]
     assert_matches_onnx(path, [{"x": x} for x in pictures])
+
+
+@pytest.mark.parametrize("running_sum", [False, True])
+def test_a_run_rounds_each_row_by_itself_unless_rows_interact(tmp_path, running_sum):
+    steps = [node("DynamicQuantizeLinear", "x", "q s z"), node("DequantizeLinear", "q s z", "d")]
+    steps.append(node("CumSum", "d axis", "y") if running_sum else node("Neg", "d", "y"))
+    declared = {"x": ("float32", ["n", 6])}
+    path = onnx_model(tmp_path / "m.onnx", steps, declared, ["y"], {"axis": np.int64(0)})
+    x = (RNG.normal(size=(3, 6)) * [[1], [1000], [0.01]]).astype(np.float32)
+    np.save(tmp_path / "x.npy", x)
+    done = sluice("run", path, "--input", tmp_path / "x.npy", "--output", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    requests = [x] if running_sum else np.split(x, len(x))
+    want = np.concatenate([onnx_answers(path, {"x": rows})["y"] for rows in requests])
+    assert_allclose(np.load(tmp_path / "out" / "y.npy"), want, rtol=1e-5)
