@@ -31,8 +31,11 @@ sl_code sl_source_check_type(const sl_source *source, const sl_input_type *wante
                        "%s holds %s, but input '%s' takes samples as floats or int16", source->name,
                        sl_dtype_name(held->dtype), wanted->name);
     if (fits) return SL_OK;
-    return sl_fail(st, SL_INVALID_INPUT, "%s holds %s, but input '%s' is %s", source->name,
-                   sl_type_text(held).text, wanted->name, sl_type_text(type).text);
+    bool fixed_rows =
+        type->rank > 0 && type->rank == held->rank && type->shape[0] == 1 && held->shape[0] != 1;
+    return sl_fail(st, SL_INVALID_INPUT, "%s holds %s, but input '%s' is %s%s", source->name,
+                   sl_type_text(held).text, wanted->name, sl_type_text(type).text,
+                   fixed_rows ? "; to take several rows, it needs a free first axis" : "");
 }
 
 sl_code sl_source_open(sl_source *source, sl_status *st) {

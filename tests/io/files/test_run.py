@@ -77,6 +77,11 @@ def test_string_and_bytes_arrays() -> None:
     )
 
 
+def test_several_rows_for_a_model_of_one() -> None:
+    log = refusal(echo("float32", 1, 3), "--input", saved(np.zeros((2, 3), "float32")))
+    assert "is float32 [1, 3]; to take several rows, it needs a free first axis" in log
+
+
 @pytest.mark.parametrize(
     ("array", "message"),
     [
