@@ -72,7 +72,8 @@ static sl_wire times(sl_draft *g, sl_wire x, double factor) {
 }
 
 static sl_wire at_least(sl_draft *g, sl_wire x, double bound) {
-    return SL_NODE(g, "GreaterOrEqual", x, sl_draft_real(g, bound));
+    /* With AVX-512, OpenVINO's GreaterOrEqual is true of a NaN. */
+    return SL_NODE(g, "LessOrEqual", sl_draft_real(g, bound), x);
 }
 
 /* OpenVINO drops a cast to float16 and back. Normal numbers are split by Veltkamp's method. */

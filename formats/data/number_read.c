@@ -35,7 +35,8 @@ static sl_number_outcome fitted(bool fits) { return fits ? SL_NUMBER_READ : SL_N
 static sl_number_outcome read_word(char *word, char *mark, sl_dtype dtype, void *out_element) {
     char *magnitude = word + (*word == '-' || *word == '+');
     size_t whole = strspn(magnitude, digits);
-    char *after = magnitude + whole, found = *after == '.' || *after == ',' ? *after : '\0', *end;
+    char *after = magnitude + whole, *end;
+    const char found = (char)(*after == '.' || *after == ',' ? *after : 0);
     errno = 0;
     if (whole > 0 && !*after && !sl_dtype_in(dtype, SL_FLOATS)) {
         int64_t value = strtoll(word, NULL, 10);

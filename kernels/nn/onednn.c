@@ -76,6 +76,8 @@ static dnnl_status_t engine_status;
 static void create_engine(void) {
     /* Its own cache would keep a thousand primitives alive after ours has let them go. */
     dnnl_set_primitive_cache_capacity(0);
+    /* Otherwise each thread that compiles a kernel tries to load VTune's library. */
+    dnnl_set_jit_profiling_flags(DNNL_JIT_PROFILE_NONE);
     engine_status = dnnl_engine_create(&engine, dnnl_cpu, 0);
 }
 
@@ -290,6 +292,7 @@ bool sl_dnnl_reads(sl_matrix matrix, int64_t rows, int64_t columns) {
 
 sl_code sl_dnnl_sgemm(const sl_gemm_product *p, sl_status *st) {
     bool plain_a = row_major(p->a, p->k), plain_b = row_major(p->b, p->n);
+    SL_TRY(report(start(), "start", st));
     int before = set_team(1);
     dnnl_status_t status =
         dnnl_sgemm(plain_a ? 'N' : 'T', plain_b ? 'N' : 'T', p->m, p->n, p->k, 1, p->a.data,

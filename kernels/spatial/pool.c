@@ -100,16 +100,15 @@ static void fold_channels(const sl_pool *p, const line *l, const float *x,
                           const sl_elementwise_kernels *kernels, float *y) {
     sl_binary_kernel *fold =
         kernels->binary[p->kind == SL_POOL_MAX ? SL_BINARY_MAX : SL_BINARY_ADD];
-    const float *folded = NULL;
-    for (int64_t tap = l->taps[LAST].first; tap < l->taps[LAST].end; tap++) {
+    const sl_interval taps = l->taps[LAST];
+    if (taps.end <= taps.first) fill(y, neutral(p), p->channels);
+    const float *folded = y;
+    for (int64_t tap = taps.first; tap < taps.end; tap++) {
         const float *next = x + sl_tap_at(&p->axes[LAST], l->out[LAST], tap) * p->channels;
-        if (folded) fold(y, folded, next, p->channels, SL_NO_SCALAR);
-        folded = folded ? y : next;
+        if (tap > taps.first) fold(y, folded, next, p->channels, SL_NO_SCALAR);
+        folded = tap > taps.first ? y : next;
     }
-    if (!folded)
-        fill(y, neutral(p), p->channels);
-    else if (folded != y)
-        memcpy(y, folded, (size_t)p->channels * sizeof(float));
+    if (folded != y) memcpy(y, folded, (size_t)p->channels * sizeof(float));
     if (p->kind == SL_POOL_MAX) return;
     kernels->binary[SL_BINARY_DIV](y, y, &(float){(float)divisor(p, l)}, p->channels, SL_SCALAR_B);
 }

@@ -33,22 +33,25 @@ double sl_winograd_filter_share(int m, int point, int tap) {
 
 typedef double shares[SL_WINOGRAD_SIDE][SL_WINOGRAD_SIDE];
 
+static float weigh_square(int side, const double downs[], const double acrosses[],
+                          const float *const from[], int64_t channel) {
+    double sum = 0;
+    for (int down = 0; down < side; down++)
+        for (int across = 0; downs[down] != 0 && across < side; across++)
+            sum += downs[down] * acrosses[across] * from[down * side + across][channel];
+    return (float)sum;
+}
+
 /* From a square of m + 2 to one of `side`, along both axes. */
 static void transform(int m, int side, double (*share)(int, int, int), float *const to[],
                       const float *const from[], int64_t channels) {
     shares by = {{0}};
     for (int i = 0; i < side; i++)
         for (int k = 0; k < m + 2; k++) by[i][k] = share(m, i, k);
-    for (int i = 0; i < side * side; i++) {
-        for (int64_t c = 0; c < channels; c++) {
-            double sum = 0;
-            for (int down = 0; down < m + 2; down++)
-                for (int across = 0; by[i / side][down] != 0 && across < m + 2; across++)
-                    sum += by[i / side][down] * by[i % side][across] *
-                           from[down * (m + 2) + across][c];
-            to[i][c] = (float)sum;
-        }
-    }
+    for (int i = 0; i < side; i++)
+        for (int k = 0; k < side; k++)
+            for (int64_t c = 0; c < channels; c++)
+                to[i * side + k][c] = weigh_square(m + 2, by[i], by[k], from, c);
 }
 
 static void to_points(int m, float *points, int64_t step, const float *const pixels[],

@@ -1,4 +1,6 @@
 /* Opposite points share their even and odd halves. */
+#include <stddef.h>
+
 #include "kernels/nn/tiles.h"
 #include "kernels/spatial/winograd_kernels.h"
 

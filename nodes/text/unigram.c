@@ -103,10 +103,11 @@ static bool unigram_encode(const sl_vocabulary *self, const sl_char word[], size
 static double as_tokenizers_reads(double score) {
     enum { EXACT_POWERS = 22 };
     long double size = fabs(score), power = 1;
-    for (int places = 0; places <= EXACT_POWERS && size * power < 1e17L; places++, power *= 10) {
+    for (int places = 0; places <= EXACT_POWERS && size * power < 1e17L; places++) {
         long double digits = rintl(size * power);
         if ((double)(digits / power) == size)
             return copysign((double)digits / (double)power, score);
+        power *= 10;
     }
     return score;
 }

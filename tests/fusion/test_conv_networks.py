@@ -123,7 +123,7 @@ def test_a_residual_network_is_its_convolutions(tmp_path: Path, sizes: Any, env:
     report = check(tmp_path, net, resnet(net), env=env)
     body = ["conv", "max_pool", *["conv"] * 7, "reduce_mean"]
     assert ops(report) == ["transpose", *body, "transpose", "flatten"]
-    assert applied(report, "winograd") == (2 if len(sizes) == 2 else 0)
+    assert applied(report, "winograd") == (3 if len(sizes) == 2 else 0)  # all of stride 1
 
 
 def test_mobile_blocks_and_their_activations_fuse(tmp_path: Path) -> None:

@@ -25,7 +25,7 @@ static sl_wire zero_below(sl_draft *g, sl_wire x, double bound, sl_wire y) {
                    y);
 }
 
-/* OpenVINO's Relu and Exp lose a NaN, and its Gelu makes one of -inf. */
+/* OpenVINO's Relu and Exp lose a NaN, and its Gelu makes one of an infinity. */
 sl_wire sl_ov_unary(sl_draft *g, int function, sl_wire x) {
     static const char *const names[SL_UNARY_END] = {
         [SL_UNARY_ABS] = "Abs",   [SL_UNARY_SQRT] = "Sqrt",   [SL_UNARY_RECIPROCAL] = "Reciprocal",
@@ -33,13 +33,15 @@ sl_wire sl_ov_unary(sl_draft *g, int function, sl_wire x) {
         [SL_UNARY_TANH] = "Tanh", [SL_UNARY_FLOOR] = "Floor", [SL_UNARY_SIGMOID] = "Sigmoid",
         [SL_UNARY_CEIL] = "Ceil", [SL_UNARY_GELU] = "Gelu",   [SL_UNARY_GELU_TANH] = "Gelu",
     };
-    const double gelu_vanishes = -16;
+    const double gelu_straightens = 16;
     if (function == SL_UNARY_NEG) return sl_ov_mul(g, (sl_ov_term){SL_F32, x}, real(g, -1)).wire;
     if (function == SL_UNARY_RELU) return zero_below(g, x, 0, x);
     const sl_wire y = SL_NODE(g, names[function], x);
     if (function == SL_UNARY_EXP) return SL_NODE(g, "Where", SL_NODE(g, "IsNaN", x), x, y);
     if (function == SL_UNARY_GELU_TANH) sl_draft_with_text(g, y, "approximate", "tanh");
-    return function >= SL_UNARY_GELU ? zero_below(g, x, gelu_vanishes, y) : y;
+    if (function < SL_UNARY_GELU) return y;
+    const sl_wire large = SL_NODE(g, "Less", sl_draft_real(g, gelu_straightens), x);
+    return zero_below(g, x, -gelu_straightens, SL_NODE(g, "Where", large, x, y));
 }
 
 FORMULA(unary) {

@@ -11,7 +11,7 @@ static const char delimiters[] = ",;\t|";
 char sl_delimiter_named(const char *word) {
     if (strcasecmp(word, "tab") == 0 || strcmp(word, "\\t") == 0) return '\t';
     bool valid = strlen(word) == 1 && (unsigned char)*word < 0x80 && !strchr("\"\r\n", *word);
-    return valid ? *word : '\0';
+    return (char)(valid ? *word : 0);
 }
 
 /* *out_line has no data if the file has ended. */
@@ -26,7 +26,7 @@ static sl_code await_line(sl_lines *lines, sl_string *out_line, sl_status *st) {
 
 static bool is_blank(sl_string line) {
     for (size_t i = 0; i < line.size; i++)
-        if (line.data[i] != ' ' && !memchr(delimiters, line.data[i], strlen(delimiters)))
+        if (line.data[i] != ' ' && !memchr(delimiters, line.data[i], sizeof delimiters - 1))
             return false;
     return line.size <= SL_MAX_LINE_BYTES;
 }

@@ -8,6 +8,7 @@ import re
 import signal
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -265,15 +266,20 @@ def test_a_unix_socket(tmp_path):
     assert not path.exists()
 
 
+def default_port_taken():
+    """Other tests' servers hold it for moments. One that keeps it serves as well as we would."""
+    for _ in range(100):
+        with contextlib.suppress(OSError):
+            return socket.create_server(("127.0.0.1", 7401))
+        time.sleep(0.1)
+    return contextlib.nullcontext()
+
+
 def test_only_the_default_address_may_be_in_use(server, tmp_path):
     config = web.target(tmp_path, "double")
     done = sluice("serve", config, "--listen", "off", "--http", server.url.removeprefix("http://"))
     assert done.returncode == 1 and "Address already in use" in done.stderr
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        with contextlib.suppress(OSError):  # then another program holds it
-            holder.bind(("127.0.0.1", 7401))
-            holder.listen()
+    with default_port_taken():
         config.write_text(web.CONFIGS["double"] + "sources: {rows: {kind: file, path: x.npy}}")
         np.save(tmp_path / "x.npy", np.ones((1, 2), np.float32))
         done = sluice("serve", config, "--listen", "off")

@@ -213,7 +213,7 @@ def test_a_pair_needs_as_many_rows(tmp_path: Path) -> None:
         ({"post_processor": template("open " * 5 + "A", "A B")}, "no room for text"),
         ({"model": wordpiece(unk_token="<unk>")}, "the unk_token '<unk>' is not in the vocab"),
         ({"model": wordpiece(vocab={"[UNK]": 0, "a": -1})}, "the id of 'a' must be"),
-        ({"added_tokens": [{"content": "x"}]}, "needs an 'id'"),
+        ({"added_tokens": [{"content": "<new>"}]}, "needs an 'id'"),
     ],
 )
 def test_refusals_name_the_cause(tmp_path: Path, changes: dict[str, Any], message: str) -> None:

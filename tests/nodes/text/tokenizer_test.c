@@ -254,7 +254,7 @@ static void every_allocation_of_the_other_kinds_may_fail(void **state) {
             sl_allocator_set(NULL);
             assert_true(code == SL_OK || (code == SL_NO_MEMORY && allocations_left < 0));
             assert_true(code != SL_OK || fresh.tokens.count == 3);
-            for (size_t at = 0; code == SL_OK && at < fresh.tokens.count; at++)
+            for (size_t at = 0; code == SL_OK && at < 3; at++)
                 assert_int_equal(fresh.tokens.items[at].id, ((int[]){2, 0, 3})[at]);
             sl_encoder_deinit(&fresh);
         }
