@@ -114,7 +114,7 @@ size_t sl_conv_scratch_bytes(const sl_conv *conv) {
     job j = plan(conv);
     const int64_t floats = by_winograd(conv) ? j.all_images_size + sl_winograd_scratch_floats(conv)
                                              : scratch_offset(&j, j.spreads ? conv->threads : 1);
-    return (size_t)floats * sizeof(float);
+    return (size_t)SL_MAX(floats, 1) * sizeof(float); /* no offset may be added to NULL */
 }
 
 /* Tiles */
