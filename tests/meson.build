@@ -22,3 +22,4 @@ foreach path : unit_tests
   # Tests share the cores, where libgomp's long default spin starves the thread that it waits for.
   test(name, program, timeout: 300, env: {'GOMP_SPINCOUNT': '5000'})
 endforeach
+subdir('fuzz')
