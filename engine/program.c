@@ -249,14 +249,15 @@ void sl_program_each_weight(const sl_program *program, sl_buffer_visitor *visit,
 }
 
 int64_t sl_program_arena_bytes(const sl_program *program, sl_symbol_lookup *lookup, void *context) {
-    int64_t total = 0, *sizes = sl_calloc((size_t)program->slot_count, sizeof *sizes);
-    if (!sizes) return 0;
-    SL_EACH (reg, program->registers) {
-        if (reg->slot == SL_ON_HEAP) continue;
-        int64_t bytes = sl_value_bytes(program->graph, reg->value, lookup, context);
-        sizes[reg->slot] = SL_MAX(sizes[reg->slot], bytes);
+    int64_t total = 0;
+    for (int i = 0; i < program->slot_count; i++) {
+        int64_t most = 0;
+        SL_EACH (reg, program->registers) {
+            if (reg->slot != i) continue;
+            int64_t bytes = sl_value_bytes(program->graph, reg->value, lookup, context);
+            most = SL_MAX(most, bytes);
+        }
+        total = sl_dim_add(NULL, total, most);
     }
-    for (int i = 0; i < program->slot_count; i++) total = sl_dim_add(NULL, total, sizes[i]);
-    sl_free(sizes);
     return total;
 }

@@ -90,7 +90,7 @@ static sl_code plan_and_check(const sl_graph *graph, const sl_planner_settings *
     SL_TRY(plan_copy(graph, &exact, out_plan, st));
     const char *culprit = NULL;
     const sl_code outcome = sl_probe_check(probe, *out_plan, st);
-    if (outcome == SL_UNAVAILABLE && accelerator_of(*out_plan)) {
+    if (outcome == SL_NO_MEMORY || (outcome == SL_UNAVAILABLE && accelerator_of(*out_plan))) {
         sl_plan_release(*out_plan);
         *out_plan = NULL;
         return outcome;
@@ -115,10 +115,13 @@ sl_code sl_plan_create_checked(sl_graph *graph, const sl_planner_settings *setti
                                sl_plan **out_plan, sl_status *st) {
     sl_probe probe = {0};
     sl_graph_prune(graph);
-    bool probed = !settings->no_fuse && !settings->stage_per_node && sl_probe_init(&probe, graph);
-    sl_code code = probed ? plan_and_check(graph, settings, &probe, out_plan, st)
-                          : sl_plan_create(graph, settings, out_plan, st);
-    if (probed) sl_graph_destroy(graph);
+    if (settings->no_fuse || settings->stage_per_node)
+        return sl_plan_create(graph, settings, out_plan, st);
+    sl_code code = sl_probe_init(&probe, graph, st);
+    const bool unprobed = code != SL_OK && code != SL_NO_MEMORY;
+    if (code == SL_OK) code = plan_and_check(graph, settings, &probe, out_plan, st);
     sl_probe_deinit(&probe);
+    if (unprobed) return sl_plan_create(graph, settings, out_plan, st);
+    sl_graph_destroy(graph);
     return code;
 }

@@ -36,8 +36,7 @@ static void fill(const sl_tensor *input, uint64_t seed) {
     }
 }
 
-static bool make_inputs(sl_probe *probe, sl_graph *graph) {
-    sl_status st;
+static sl_code make_inputs(sl_probe *probe, sl_graph *graph, sl_status *st) {
     for (size_t i = 0; i < probe->input_count; i++) {
         const sl_tensor *type = &graph->inputs.items[i].value->tensor;
         sl_tensor *input = &probe->inputs[i];
@@ -45,48 +44,52 @@ static bool make_inputs(sl_probe *probe, sl_graph *graph) {
         for (int axis = 0; axis < input->rank; axis++)
             sl_dim_evaluate(graph->symbols, type->shape[axis], probe_size, graph,
                             &input->shape[axis]);
-        if (sl_tensor_bytes(input) > MOST_INPUT_BYTES || sl_tensor_allocate(input, &st) != SL_OK)
-            return false;
+        if (sl_tensor_bytes(input) > MOST_INPUT_BYTES)
+            return sl_fail(st, SL_TOO_LARGE, "no request is small");
+        SL_TRY(sl_tensor_allocate(input, st));
         fill(input, i + 1);
     }
-    return true;
+    return SL_OK;
 }
 
-static bool run_unfused(sl_probe *probe, sl_graph *graph) {
-    sl_status st;
+static sl_code run_unfused(sl_probe *probe, sl_graph *graph, sl_status *st) {
+    SL_TRY(sl_settle_shapes(graph, st));
+    SL_TRY(sl_insert_padding(graph, st));
     sl_span span = {0};
     sl_program *program = NULL;
-    bool ready = sl_settle_shapes(graph, &st) == SL_OK && sl_insert_padding(graph, &st) == SL_OK &&
-                 sl_span_init_whole(&span, graph) &&
-                 sl_program_create(graph, &span, &program, &st) == SL_OK;
-    sl_frame *frame = ready ? sl_frame_create(program, WORKING_BYTES) : NULL;
-    bool ran = frame && sl_frame_run(frame, probe->inputs, probe->expected, 1, NULL, &st) == SL_OK;
+    sl_code code = sl_span_init_whole(&span, graph) ? sl_program_create(graph, &span, &program, st)
+                                                    : sl_no_memory(st);
+    sl_frame *frame = code == SL_OK ? sl_frame_create(program, WORKING_BYTES) : NULL;
+    if (code == SL_OK)
+        code = frame ? sl_frame_run(frame, probe->inputs, probe->expected, 1, NULL, st)
+                     : sl_no_memory(st);
     sl_frame_destroy(frame);
     sl_program_destroy(program);
     sl_span_deinit(&span);
-    return ran;
+    return code;
 }
 
-static bool run_probe(sl_probe *probe, sl_graph *graph) {
+static sl_code run_probe(sl_probe *probe, sl_graph *graph, sl_status *st) {
     probe->watched_count = graph->outputs.count;
     probe->inputs = sl_calloc(probe->input_count + probe->watched_count, sizeof(sl_tensor));
     probe->unsure = sl_calloc(probe->watched_count, sizeof(bool));
-    if (!probe->inputs || !probe->unsure) return false;
+    if (!probe->inputs || !probe->unsure) return sl_no_memory(st);
     probe->expected = probe->inputs + probe->input_count;
-    return make_inputs(probe, graph) && run_unfused(probe, graph) &&
-           sl_find_close_calls(graph, probe->expected, probe->unsure);
+    SL_TRY(make_inputs(probe, graph, st));
+    SL_TRY(run_unfused(probe, graph, st));
+    return sl_find_close_calls(graph, probe->expected, probe->unsure) ? SL_OK : sl_no_memory(st);
 }
 
-bool sl_probe_init(sl_probe *probe, const sl_graph *graph) {
+sl_code sl_probe_init(sl_probe *probe, const sl_graph *graph, sl_status *st) {
     *probe = (sl_probe){.input_count = graph->inputs.count, .output_count = graph->outputs.count};
     SL_EACH_NODE (node, graph) {
         probe->quantised |=
             node->op == &sl_op_quantize_linear || node->op == &sl_op_dynamic_quantize_linear;
     }
     sl_graph *copy = sl_graph_clone(graph);
-    bool ran = copy && sl_watch_rankings(copy) && run_probe(probe, copy);
+    sl_code code = copy && sl_watch_rankings(copy) ? run_probe(probe, copy, st) : sl_no_memory(st);
     sl_graph_destroy(copy);
-    return ran;
+    return code;
 }
 
 static void release_all(sl_tensor tensors[], size_t count) {
@@ -106,14 +109,15 @@ typedef struct {
 
 static void note_done(sl_batch *batch) { SL_CONTAINER_OF(batch, awaited, batch)->done = true; }
 
-/* As in the unfused graph, each row is a stream's first. Without memory the state stays absent,
- * which fails the run. */
-static void start_state(const sl_stage *stage, const sl_feedback *state, int64_t rows,
-                        sl_tensor *out_state) {
+/* As in the unfused graph, each row is a stream's first. */
+static bool start_states(const sl_stage *stage, int64_t rows, sl_tensor inputs[]) {
     sl_status st;
-    sl_tensor repeated =
-        sl_rows_repeat(state->initial, stage->span.inputs.items[state->input]->row_axis, rows);
-    if (sl_tensor_clone(&repeated, out_state, &st) != SL_OK) *out_state = (sl_tensor){0};
+    SL_EACH (state, stage->feedback) {
+        sl_tensor repeated =
+            sl_rows_repeat(state->initial, stage->span.inputs.items[state->input]->row_axis, rows);
+        if (sl_tensor_clone(&repeated, &inputs[state->input], &st) != SL_OK) return false;
+    }
+    return true;
 }
 
 /* counts[] has the rows of each space so far. */
@@ -121,16 +125,15 @@ static sl_code run_stage(const sl_stage *stage, sl_tensor slots[], int64_t count
                          sl_status *st) {
     const size_t inputs = stage->span.inputs.count, outputs = stage->span.outputs.count;
     sl_tensor *tensors = sl_calloc(inputs + outputs, sizeof(sl_tensor));
-    void *replica = tensors ? stage->device->replica_create(stage->built, INT64_MAX) : NULL;
+    bool started = tensors && start_states(stage, counts[stage->space], tensors);
+    void *replica = started ? stage->device->replica_create(stage->built, INT64_MAX) : NULL;
     if (!replica) {
-        sl_free(tensors);
+        release_all(tensors, inputs);
         return sl_no_memory(st);
     }
     for (size_t i = 0; i < inputs; i++)
         if (stage->input_slots[i] != SL_NO_SLOT)
             tensors[i] = sl_tensor_share(&slots[stage->input_slots[i]]);
-    SL_EACH (state, stage->feedback)
-        start_state(stage, state, counts[stage->space], &tensors[state->input]);
     awaited run = {{.in = tensors, .out = tensors + inputs, .threads = 1, .complete = note_done}};
     stage->device->submit(replica, &run.batch);
     while (!run.done) sched_yield();
@@ -202,6 +205,7 @@ void sl_plan_warm(const sl_plan *plan) {
     sl_status st;
     sl_probe probe = {.inputs = sl_calloc((size_t)plan->slot_count, sizeof(sl_tensor)),
                       .input_count = plan->graph->inputs.count};
-    if (probe.inputs && make_inputs(&probe, plan->graph)) run_stages(plan, probe.inputs, &st);
+    if (probe.inputs && make_inputs(&probe, plan->graph, &st) == SL_OK)
+        run_stages(plan, probe.inputs, &st);
     release_all(probe.inputs, (size_t)plan->slot_count);
 }

@@ -10,9 +10,9 @@ typedef struct {
     size_t input_count, output_count, watched_count; /* the last counts all of `expected` */
 } sl_probe;
 
-/* Runs a copy of the graph, unfused, on a made-up request. False where there is no such request, as
+/* Runs a copy of the graph, unfused, on a made-up request. Fails where there is no such request, as
  * when the graph refuses it or it would not be small. sl_probe_deinit is due either way. */
-bool sl_probe_init(sl_probe *probe, const sl_graph *graph);
+sl_code sl_probe_init(sl_probe *probe, const sl_graph *graph, sl_status *st);
 void sl_probe_deinit(sl_probe *probe);
 
 /* Fails, saying how, if the plan's answer differs by more than rounding explains. */
