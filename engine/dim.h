@@ -17,6 +17,8 @@ sl_symbols *sl_symbols_clone(const sl_symbols *symbols); /* handles mean the sam
 void sl_symbols_destroy(sl_symbols *symbols);
 /* True once the table could not grow. Results since then are meaningless. */
 bool sl_symbols_failed(const sl_symbols *symbols);
+/* Sets that, for other reasoning about shapes that ran out of memory and has no status. */
+void sl_symbols_fail(sl_symbols *symbols);
 
 /* The symbol of that name; symbols stand for numbers from 0 up. */
 sl_dim sl_dim_named(sl_symbols *symbols, const char *name);

@@ -131,7 +131,7 @@ static sl_code update_outputs(sl_graph *graph, sl_node *node, bool fold, sl_stat
         node->out[i]->symbolic = holds_symbols(graph->symbols, call.out[i]);
     }
     sl_planned_call_deinit(&call);
-    return code;
+    return code != SL_OK && sl_symbols_failed(graph->symbols) ? sl_no_memory(st) : code;
 }
 
 bool sl_node_waits(const sl_node *node) {
@@ -160,7 +160,10 @@ int sl_node_map_axis(const sl_graph *graph, const sl_node *node, int input, int 
     sl_status st;
     sl_call call;
     if (!node->op->map_axis || !shapes_can_be_known(node)) return SL_AXIS_MIXED;
-    if (sl_planned_call_init(&call, graph, node, &st) != SL_OK) return SL_AXIS_MIXED;
+    if (sl_planned_call_init(&call, graph, node, &st) != SL_OK) {
+        sl_symbols_fail(graph->symbols);
+        return SL_AXIS_MIXED;
+    }
     int mapped = node->op->map_axis(&call, input, axis);
     sl_planned_call_deinit(&call);
     return mapped;

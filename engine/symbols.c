@@ -19,6 +19,8 @@ void sl_symbols_destroy(sl_symbols *symbols) {
 
 bool sl_symbols_failed(const sl_symbols *symbols) { return symbols->failed; }
 
+void sl_symbols_fail(sl_symbols *symbols) { symbols->failed = true; }
+
 bool sl_dim_is_handle(const sl_symbols *symbols, sl_dim dim) {
     return symbols && (uint64_t)dim - (uint64_t)SL_FIRST_HANDLE < symbols->exprs.count;
 }

@@ -82,6 +82,7 @@ sl_code sl_plan_create(sl_graph *graph, const sl_planner_settings *settings, sl_
     atomic_init(&plan->references, 1);
     plan->graph = graph;
     sl_code code = run_passes(plan, settings, st);
+    if (sl_symbols_failed(graph->symbols)) code = sl_no_memory(st); /* whatever a pass made of it */
     if (code == SL_OK)
         *out_plan = plan;
     else
