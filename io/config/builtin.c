@@ -22,7 +22,10 @@ sl_code sl_config_inline_builtin(sl_graph *graph, const sl_builtin_use *use,
     bool built = (outer.assembly && prefix) || sl_loader_no_memory(&outer);
     if (built) {
         sl_inner inner = {{&outer, &arguments, -1, prefix, use->model->group, use->inputs}};
-        built = sl_inner_open(&inner, use->path, NULL) && build(&inner, out_result);
+        /* A problem with an argument is the outer loader's. */
+        const size_t known = problems->count;
+        built = sl_inner_open(&inner, use->path, NULL) && problems->count == known &&
+                build(&inner, out_result);
         sl_inner_close(&inner, "");
     }
     sl_free(prefix);

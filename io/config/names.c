@@ -39,8 +39,9 @@ bool sl_loader_allot(sl_loader *loader, sl_definition *definition, size_t count)
 
 bool sl_loader_name_port(sl_loader *loader, sl_definition *node, size_t index, const char *name) {
     const char *kept = node->outputs[index].name = sl_region_format(&loader->region, "%s", name);
-    return (kept && sl_map_put(&node->ports, kept, strlen(kept), &node->outputs[index])) ||
-           sl_loader_no_memory(loader);
+    if (kept && sl_map_put(&node->ports, kept, strlen(kept), &node->outputs[index])) return true;
+    node->output_count = 0; /* as one that could not be built, whose readers stay silent */
+    return sl_loader_no_memory(loader);
 }
 
 /* ONNX files put dots in their names, so any dot may be the one before the port. */
