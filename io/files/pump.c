@@ -37,6 +37,7 @@ struct sl_pump {
     int64_t note_row_bytes;                    /* of what the last haul has beside its inputs */
     int64_t failures;                          /* rows, one after another */
     bool forgot;                               /* and has warned of that for the last time */
+    bool starved; /* a run of a file has lost its state for want of memory */
 };
 
 static sl_code learn_pipeline(sl_pump *pump, const sl_plan *plan, sl_status *st) {
@@ -292,6 +293,8 @@ static void on_reply(sl_request *request, const sl_status *st) {
     if (st->code == SL_OK) keep_results(pump, p, request);
     follow_speed(pump, p);
     pump->broken += is_broken(p);
+    pump->starved |=
+        st->code == SL_NO_MEMORY && request->plan->memory_count && !pump->settings.live;
     if (st->code == SL_STREAM_RESET) {
         sl_log(SL_LOG_WARNING, "'%s': the stream '%s' goes on with a fresh state",
                request->plan->graph->name, pump->settings.key);
@@ -399,6 +402,7 @@ static void finish_answered(sl_pump *pump) {
 }
 
 sl_code sl_pump_advance(sl_pump *pump, sl_status *st) {
+    if (pump->starved) return sl_no_memory(st);
     finish_answered(pump);
     SL_TRY(cut_broken(pump, st));
     for (sl_piece *p = pump->first; p && pump->waiting > 0; p = p->next) {

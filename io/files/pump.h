@@ -58,7 +58,8 @@ int64_t sl_pump_room(const sl_pump *pump);
 sl_code sl_pump_add(sl_pump *pump, sl_haul *haul, sl_status *st);
 /* No more rows come: ends the stream, which may give last results. */
 void sl_pump_end(sl_pump *pump);
-/* Sends what can be sent. Fails if the rows do not fit the pipeline at all. */
+/* Sends what can be sent. Fails if the rows do not fit the pipeline at all, or if lack of memory
+ * has reset the state of a stream that is not live. */
 sl_code sl_pump_advance(sl_pump *pump, sl_status *st);
 
 /* The list of pieces that have finished since the last call, in the order of their rows. They count
