@@ -38,11 +38,8 @@ static void print_problem(const char *line) {
 int sl_cli_report(sl_problems *problems) {
     size_t count = problems->count;
     SL_EACH (line, problems->lines) print_problem(*line);
-    if (count > problems->lines.count) {
-        sl_text rest = {""};
-        sl_text_append(&rest, "and %zu more problems", count - problems->lines.count);
-        print_problem(rest.text);
-    }
+    sl_text rest = sl_problems_unlisted(problems);
+    if (rest.text[0]) print_problem(rest.text);
     sl_problems_deinit(problems);
     return count ? SL_EXIT_WRONG : SL_EXIT_DONE;
 }

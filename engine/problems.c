@@ -27,6 +27,17 @@ sl_code sl_problem(sl_problems *problems, sl_place place, const char *format, ..
     return SL_INVALID_INPUT;
 }
 
+sl_text sl_problems_unlisted(const sl_problems *problems) {
+    sl_text text = {""};
+    size_t listed = problems->lines.count;
+    if (listed < SL_MIN(problems->count, MOST_KEPT))
+        sl_text_append(&text, "out of memory, so %zu problem(s) cannot be shown",
+                       problems->count - listed);
+    else if (listed < problems->count)
+        sl_text_append(&text, "and %zu more problems", problems->count - listed);
+    return text;
+}
+
 void sl_problems_deinit(sl_problems *problems) {
     SL_EACH (line, problems->lines) sl_free(*line);
     sl_free(problems->lines.items);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/array.h"
-#include "engine/status.h"
+#include "engine/units.h"
 
 typedef struct {
     const char *file; /* may be NULL */
@@ -17,6 +17,8 @@ typedef struct {
 
 /* Adds a problem and returns SL_INVALID_INPUT. */
 sl_code sl_problem(sl_problems *problems, sl_place place, const char *format, ...) SL_PRINTF(3, 4);
+/* A last line about those that have none of their own; empty if all have. */
+sl_text sl_problems_unlisted(const sl_problems *problems);
 void sl_problems_deinit(sl_problems *problems);
 
 /* Finds the nearest valid spelling: start with {.word = ...} and offer each valid name. */

@@ -46,13 +46,14 @@ void sl_loaded_note(const char *path) {
     pthread_mutex_unlock(&lock);
 }
 
-bool sl_loaded_has(const struct stat *file) {
+sl_code sl_loaded_has(const struct stat *file, bool *out_found, sl_status *st) {
     pthread_mutex_lock(&lock);
-    bool found = notes.incomplete;
+    bool incomplete = notes.incomplete;
+    *out_found = false;
     SL_EACH (path, notes.paths) {
         struct stat other;
-        found |= stat(*path, &other) == 0 && sl_same_file(file, &other);
+        *out_found |= stat(*path, &other) == 0 && sl_same_file(file, &other);
     }
     pthread_mutex_unlock(&lock);
-    return found;
+    return incomplete ? sl_no_memory(st) : SL_OK;
 }

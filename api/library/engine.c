@@ -204,9 +204,8 @@ static const char *misuse(opening *o, size_t count, const sluice_settings *setti
 }
 
 static char *join_lines(const sl_problems *problems) {
-    sl_text rest = {""};
-    if (problems->count > problems->lines.count)
-        sl_text_append(&rest, "and %zu more problems\n", problems->count - problems->lines.count);
+    sl_text rest = sl_problems_unlisted(problems);
+    if (rest.text[0]) sl_text_append(&rest, "\n");
     size_t size = strlen(rest.text) + 1;
     SL_EACH (line, problems->lines) size += strlen(*line) + 1;
     char *text = sl_alloc(size), *end = text;

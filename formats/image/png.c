@@ -78,10 +78,20 @@ static void blend(uint8_t *pixels, int64_t count, const uint8_t *background) {
     }
 }
 
+/* libspng reports zlib's lack of memory as a flaw in the file. */
+static _Thread_local bool starved;
+
+static void *allocate(size_t bytes) {
+    void *block = sl_alloc(bytes);
+    starved |= !block;
+    return block;
+}
+
 static sl_code decode(const sl_picture *picture, const uint8_t *background, uint8_t *pixels,
                       sl_status *st) {
+    starved = false;
     spng_ctx *decoder =
-        spng_ctx_new2(&(struct spng_alloc){sl_alloc, sl_realloc, sl_calloc, sl_free}, 0);
+        spng_ctx_new2(&(struct spng_alloc){allocate, sl_realloc, sl_calloc, sl_free}, 0);
     if (!decoder) return sl_no_memory(st);
     const uint8_t *bytes = (const uint8_t *)picture->file.data;
     const int64_t count = picture->width * picture->height;
@@ -93,7 +103,7 @@ static sl_code decode(const sl_picture *picture, const uint8_t *background, uint
                                   blends ? SPNG_FMT_RGBA8 : SPNG_FMT_RGB8,
                                   blends ? SPNG_DECODE_TRNS : 0);
     spng_ctx_free(decoder);
-    if (error == SPNG_EMEM) return sl_no_memory(st);
+    if (error == SPNG_EMEM || (error && starved)) return sl_no_memory(st);
     if (error) return sl_picture_damaged(picture, spng_strerror(error), st);
     if (blends) blend(pixels, count, background);
     return SL_OK;

@@ -80,7 +80,9 @@ static sl_code spare_others(const claims *all, const claim *mine, const char *na
             return sl_fail(st, SL_INVALID_INPUT, "%s is in the folder that source '%s' reads", name,
                            other->user->name);
     }
-    if (!sl_loaded_has(&mine->file)) return SL_OK;
+    bool loaded;
+    SL_TRY(sl_loaded_has(&mine->file, &loaded, st));
+    if (!loaded) return SL_OK;
     return sl_fail(st, SL_INVALID_INPUT, "%s is part of the pipeline and would be overwritten",
                    name);
 }

@@ -54,7 +54,9 @@ static sl_code spare_inputs(const sl_draft *draft, const char *path, const struc
                            "%s %s of input '%s' and would be overwritten; choose another output",
                            draft->name, use, source->picks.items->name);
     }
-    if (!sl_loaded_has(file)) return SL_OK;
+    bool loaded;
+    SL_TRY(sl_loaded_has(file, &loaded, st));
+    if (!loaded) return SL_OK;
     return sl_fail(st, SL_INVALID_INPUT,
                    "%s is part of the pipeline and would be overwritten; choose another output",
                    draft->name);

@@ -68,5 +68,6 @@ void sl_call_write_error(sl_http_call *call) {
     call->reply.bytes.count = call->reply_json_bytes = 0;
     call->reply.failed = false;
     call->content_type = NULL;
+    call->page_file = (sl_string){0};
     call->route->dialect->write_error(call);
 }
