@@ -8,7 +8,7 @@ unit_tests = []
 foreach folder : ['engine', 'kernels/copy', 'kernels/image', 'kernels/math', 'kernels/nn', 'kernels/select', 'kernels/spatial',
                   'formats/data', 'formats/onnx',
                   'nodes/tensor', 'nodes/math', 'nodes/nn', 'nodes/text', 'fusion', 'scheduler', 'io/onnx', 'io/rpc',
-                  'io/net', 'io/stats', 'nodes/plugin', 'api', 'devices/opencl', 'devices/openvino']
+                  'io/net', 'io/stats', 'nodes/plugin', 'api', 'devices/opencl', 'devices/openvino', 'proofs']
   subdir(folder)
 endforeach
 

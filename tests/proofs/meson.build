@@ -1,0 +1,7 @@
+executable('starved', 'starved.c', objects: sluice.extract_all_objects(recursive: false),
+           dependencies: core,
+           link_args: ['-Wl,--wrap=main'] + cc.get_supported_link_arguments('-fuse-ld=mold'))
+
+# test_interleavings.py builds these itself. This gives clang-tidy their flags.
+static_library('explorer', 'explorer.c', 'pool_scene.c', 'ring_scene.c', 'stand_ins.c',
+               include_directories: root, build_by_default: false)
