@@ -1,14 +1,14 @@
 # For each target, its sources beside NAME.c.
 fuzz_targets = {
-  'http': ['serving.c'],
-  'npy': [],
+  'http': ['serving.c', 'text_mutator.c'],
+  'npy': ['text_mutator.c'],
   'onnx': ['protobuf_mutator.c'],
   'picture': [],
-  'pipeline': [],
-  'safetensors': [],
+  'pipeline': ['text_mutator.c'],
+  'safetensors': ['text_mutator.c'],
   'socket': ['serving.c'],
-  'table': [],
-  'tokenizer': [],
+  'table': ['text_mutator.c'],
+  'tokenizer': ['text_mutator.c'],
 }
 fences = {'pipeline': '-Wl,--wrap=sl_read_path,--wrap=sl_plugin_load,--wrap=sl_hub_fetch,--wrap=sl_device_find'}
 

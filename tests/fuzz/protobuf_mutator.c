@@ -1,23 +1,19 @@
 /* Changes one field of a Protocol Buffers message, at any depth, and mends the lengths around it.
  * libFuzzer's own changes of size would break them. */
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/mutator.h"
 
-/* Only libFuzzer has the first, and only it calls the second. */
-size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room) __attribute__((weak));
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed);
-
-enum { VARINT = 0, FIXED_64 = 1, SIZED = 2, FIXED_32 = 5, VARINT_BYTES = 10 };
+enum { VARINT = 0, FIXED_64 = 1, SIZED = 2, FIXED_32 = 5, VARINT_BYTES = 10, TRIES = 8 };
 
 /* Offsets: of its key, of what follows that, of what follows a SIZED one's length, and its end. */
 typedef struct {
     size_t start, value, body, end;
     unsigned kind;
 } field;
-
-static bool one_in(int n, unsigned *seed) { return rand_r(seed) % n == 0; }
 
 static bool read_varint(const uint8_t *data, size_t size, size_t *at, uint64_t *out_number) {
     *out_number = 0;
@@ -62,12 +58,6 @@ static bool choose_field(const uint8_t *data, size_t size, unsigned *seed, field
     return size > 0;
 }
 
-static uint64_t telling_number(unsigned *seed) {
-    uint64_t number = one_in(3, seed) ? (UINT64_C(1) << rand_r(seed) % 64) - rand_r(seed) % 2
-                                      : (uint64_t)rand_r(seed) % (one_in(2, seed) ? 5 : 26);
-    return one_in(5, seed) ? -number : number;
-}
-
 static size_t mutate(uint8_t *data, size_t size, size_t room, unsigned *seed);
 
 /* Writes what follows the field's key, within `room`, and gives its size. */
@@ -85,13 +75,13 @@ static size_t mutate_field(uint8_t *data, size_t size, size_t room, field f, uns
     uint8_t *old = malloc(size);
     SL_REQUIRE(old);
     memcpy(old, data, size);
-    if (one_in(16, seed)) {
+    if (sl_one_in(32, seed)) {
         at = f.start;
-    } else if (one_in(16, seed) && f.end - f.start <= spare) {
+    } else if (sl_one_in(32, seed) && f.end - f.start <= spare) {
         memcpy(data + f.end, old + f.start, f.end - f.start);
         at = f.end + (f.end - f.start);
     } else if (f.kind == VARINT) {
-        at += write_varint(data + at, telling_number(seed));
+        at += write_varint(data + at, sl_telling_number(seed));
     } else if (f.kind == SIZED) {
         at += mutate_sized(data + at, old + f.body, f.end - f.body, room - tail - at, seed);
     } else {
@@ -105,16 +95,26 @@ static size_t mutate_field(uint8_t *data, size_t size, size_t room, field f, uns
 
 static size_t mutate(uint8_t *data, size_t size, size_t room, unsigned *seed) {
     field f = {0};
-    if (room - size > VARINT_BYTES && !one_in(24, seed) && choose_field(data, size, seed, &f))
+    if (room - size > VARINT_BYTES && !sl_one_in(64, seed) && choose_field(data, size, seed, &f))
         return mutate_field(data, size, room, f, seed);
+    /* A changed name mostly just fails to be found. */
+    if (size > 0 && isalpha(data[0]) && !sl_one_in(4, seed)) return size;
     /* Shapes, axes and indices are raw data, of int64. */
-    uint64_t number = telling_number(seed);
-    if (size == 0 || size % sizeof number || one_in(3, seed))
+    uint64_t number = sl_telling_number(seed);
+    if (size == 0 || size % sizeof number || sl_one_in(3, seed))
         return LLVMFuzzerMutate(data, size, room);
     memcpy(data + rand_r(seed) % (size / sizeof number) * sizeof number, &number, sizeof number);
     return size;
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
-    return size > room ? LLVMFuzzerMutate(data, room, room) : mutate(data, size, room, &seed);
+    if (size == 0 || size > room) return LLVMFuzzerMutate(data, SL_MIN(size, room), room);
+    uint8_t *before = malloc(size);
+    SL_REQUIRE(before);
+    memcpy(before, data, size);
+    size_t new_size = size;
+    for (int i = 0; i < TRIES && new_size == size && memcmp(data, before, size) == 0; i++)
+        new_size = mutate(data, size, room, &seed);
+    free(before);
+    return new_size;
 }
