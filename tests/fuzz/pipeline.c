@@ -1,5 +1,5 @@
-/* A pipeline file, through loading and planning. After a zero byte comes `part.yaml`, which it may
- * inline. It may name the fixtures too.
+/* A pipeline file, through loading and planning, and written out again. After a zero byte comes
+ * `part.yaml`, which it may inline. It may name the fixtures too.
  *
  * The linker sends the product's calls of four functions here (--wrap), so that however a file
  * spells it, it reaches no path outside the scratch folder, no plugin, no hub and no accelerator.
@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "api/target.h"
 #include "devices/devices.h"
 #include "io/config/loader.h"
 #include "io/hub/hub.h"
@@ -73,6 +74,18 @@ static void check_fence(void) {
     SL_REQUIRE(loads(READING("")) && !loads(READING(SL_FUZZ_FOLDER "/fixtures/")));
 }
 
+/* What is written for a good file is good too. */
+static void check_written(void) {
+    sl_problems problems = {0};
+    FILE *out = fopen("written.yaml", "we");
+    SL_REQUIRE(out);
+    SL_REQUIRE(sl_target_write_yaml(path, &(sl_target_settings){0}, out, &problems) == SL_OK);
+    fclose(out);
+    sl_plan *plan = sl_fuzz_plan("./written.yaml");
+    SL_REQUIRE(plan);
+    sl_plan_release(plan);
+}
+
 void sl_fuzz_prepare(void) {
     SL_REQUIRE(getcwd(scratch, sizeof scratch));
     SL_REQUIRE(clearenv() == 0 && setenv("WIDTH", "4", 1) == 0);
@@ -83,5 +96,7 @@ void sl_fuzz_prepare(void) {
 void sl_fuzz_one(sl_string input) {
     SL_FUZZ_WRITE(path, sl_fuzz_until(&input, 0));
     SL_FUZZ_WRITE("part.yaml", input);
-    sl_plan_release(sl_fuzz_plan(path));
+    sl_plan *plan = sl_fuzz_plan(path);
+    if (plan) check_written();
+    sl_plan_release(plan);
 }
