@@ -18,6 +18,7 @@ typedef struct {
     size_t seen;      /* its first characters, which the step has read and keeps to look back on */
     int32_t previous; /* the last character that the step has dropped from it */
     sl_stretch before;
+    size_t given; /* characters in all, by the step before it */
 } sl_inlet;
 
 /* One thread's working memory. A zeroed one is empty. */
@@ -25,12 +26,16 @@ typedef struct {
     sl_chars chars[2];
     SL_ARRAY(char) bytes;
     void *match;         /* PCRE2's */
+    size_t most_chars;   /* that the running step may leave in its `out` */
     const char *refusal; /* static; why a call failed, unless memory ran out */
 } sl_text_scratch;
 
 /* Room for that many bytes, of any type; NULL if memory ran out. It ends with the next call. */
 void *sl_text_scratch_take(sl_text_scratch *scratch, size_t bytes);
 void sl_text_scratch_deinit(sl_text_scratch *scratch);
+
+/* Fails once a step has made too much. One whose growth the file sets asks as it goes. */
+bool sl_text_check_growth(sl_text_scratch *scratch, const sl_chars *out);
 
 /* The first member of each kind's own state. Immutable once the chain is built. */
 typedef struct sl_text_step {
@@ -57,6 +62,7 @@ void sl_text_chain_deinit(sl_text_chain *chain);
 /* Each step has an inlet, and one more takes the result. A zeroed flow is empty. */
 typedef struct {
     sl_inlet inlets[SL_TEXT_CHAIN_MAX_STEPS + 1];
+    size_t read, unread; /* characters of the text so far; those of them in the first inlet */
     sl_text_scratch scratch;
 } sl_text_flow;
 

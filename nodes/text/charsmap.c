@@ -66,14 +66,16 @@ static bool replace(const char *text, const sl_char old[], size_t count, sl_char
     return true;
 }
 
-static bool map_grapheme(const charsmap *m, const sl_char chars[], size_t count, sl_chars *out) {
+static bool map_grapheme(const charsmap *m, const sl_char chars[], size_t count, sl_chars *out,
+                         sl_text_scratch *scratch) {
     const char *whole = count > 1 ? replacement_of(m, chars, count) : NULL;
-    if (whole) return replace(whole, chars, count, out);
+    if (whole) return replace(whole, chars, count, out) && sl_text_check_growth(scratch, out);
     for (const sl_char *c = chars; c < chars + count; c++) {
         const char *text = c->code < 0     ? NULL
                            : c->code < 128 ? m->ascii[c->code]
                                            : replacement_of(m, c, 1);
         if (!(text ? replace(text, c, 1, out) : sl_array_push(out, *c))) return false;
+        if (text && !sl_text_check_growth(scratch, out)) return false;
     }
     return true;
 }
@@ -100,13 +102,12 @@ static void mark_start(sl_inlet *in, const sl_char *source, sl_char *made) {
 
 static bool charsmap_run(const sl_text_step *self, sl_inlet *in, bool last, sl_chars *out,
                          sl_text_scratch *scratch) {
-    (void)scratch;
     size_t at = 0;
     while (at < in->text.count) {
         size_t end = grapheme_end(&in->text, at), first = out->count;
         if (end == in->text.count && !last) break;
         const sl_char *source = &in->text.items[at];
-        if (!map_grapheme((const charsmap *)self, source, end - at, out)) return false;
+        if (!map_grapheme((const charsmap *)self, source, end - at, out, scratch)) return false;
         if (in->before != SL_STRETCH_GAP)
             mark_start(in, source, out->count > first ? &out->items[first] : NULL);
         at = end;

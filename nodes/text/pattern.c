@@ -78,7 +78,8 @@ static bool search(segment *s, sl_text_scratch *scratch) {
             from++;
             continue;
         }
-        if (!pass(s, SL_STRETCH_GAP, found[0]) || !pass(s, SL_STRETCH_MATCH, found[1]))
+        if (!pass(s, SL_STRETCH_GAP, found[0]) || !pass(s, SL_STRETCH_MATCH, found[1]) ||
+            !sl_text_check_growth(scratch, s->out))
             return false;
         from = s->at;
     }

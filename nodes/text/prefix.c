@@ -15,15 +15,17 @@ static bool is_due(const prefixer *p, sl_char first) {
 
 static bool prefix_run(const sl_text_step *self, sl_inlet *in, bool last, sl_chars *out,
                        sl_text_scratch *scratch) {
-    (void)last, (void)scratch;
+    (void)last;
     const prefixer *p = (const prefixer *)self;
     for (size_t i = 0; i < in->text.count; i++) {
         sl_char c = in->text.items[i];
         if (!sl_array_reserve(out, out->count + p->text.count + 1)) return false;
         if (p->marker && c.code == ' ') c.code = p->marker;
-        if (in->before == SL_STRETCH_EDGE && c.code >= 0 && is_due(p, c))
+        if (in->before == SL_STRETCH_EDGE && c.code >= 0 && is_due(p, c)) {
             SL_EACH (added, p->text)
                 out->items[out->count++] = (sl_char){added->code, c.start, c.end};
+            if (!sl_text_check_growth(scratch, out)) return false;
+        }
         out->items[out->count++] = c;
         in->before = c.code < 0 ? SL_STRETCH_EDGE : SL_STRETCH_GAP;
     }

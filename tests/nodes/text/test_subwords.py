@@ -317,6 +317,23 @@ def test_what_a_tokenizer_cannot_encode_fails_that_request_alone(tmp_path: Path)
             assert client.infer({"text": ["a"]}, name)["input_ids"].size > 0
 
 
+def test_steps_may_not_multiply_a_text_without_bound(tmp_path: Path) -> None:
+    contents = {
+        "replace": normalised_by(*[replace("é", "é" * 64, "String")] * 7),
+        "bytes": normalised_by(*[step("ByteLevel")] * 40),
+        "prefix": normalised_by(step("Prepend", prepend="é" * 5000)),
+    }
+    longest_real = cut_by(split(".")) | {"normalizer": step("NFKD")}
+    files = {k: v | {"added_tokens": []} for k, v in (contents | {"real": longest_real}).items()}
+    targets = [pipeline(tmp_path, k, write(tmp_path, k, v), 1 << 20) for k, v in files.items()]
+    with Server(*targets) as server:
+        client = server.connect()
+        for name in contents:
+            with pytest.raises(RpcError, match=r"invalid_input.*more than 128 times as long"):
+                client.infer({"text": ["é"]}, name)
+        assert client.infer({"text": ["\ufdfa" * 2000]}, "real")["input_ids"].size > 18 * 2000
+
+
 def test_a_damaged_character_map_reads_nothing_outside_itself(tmp_path: Path) -> None:
     saved = base64.b64decode(NMT_NFKC["precompiled_charsmap"])
     size = int.from_bytes(saved[:4], "little")
