@@ -1,4 +1,4 @@
-/* sluice bench: throughput and latency, in process or over the socket. */
+/* sluice bench: throughput and latency, in process, over the socket or over NATS. */
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -8,8 +8,10 @@
 #include <uv.h>
 
 #include "cli/file_flags.h"
+#include "cli/nats_flags.h"
 #include "engine/log.h"
 #include "io/bench/generator.h"
+#include "io/nats/names.h"
 #include "io/net/token.h"
 
 enum {
@@ -23,6 +25,7 @@ enum {
 typedef struct {
     sl_file_choices choices;
     const char *connect, *token_file, *pipeline, *warmup, *chunk;
+    sl_nats_access nats;
     int64_t concurrency, streams, timeout_ns;
     double rate, sample_rate, seconds;
     bool realtime, json;
@@ -30,9 +33,11 @@ typedef struct {
 
 static const sl_flag flags[] = {
     {"connect", SL_FLAG_TEXT, offsetof(settings, connect), "ADDR", NULL,
-     "load a running server at HOST:PORT or unix:PATH instead of a TARGET"},
+     "load a running server at HOST:PORT or unix:PATH, or workers at nats://HOST:PORT, instead of "
+     "a TARGET"},
     {"token-file", SL_FLAG_TEXT, offsetof(settings, token_file), "FILE", NULL,
      "holds that server's token; by default it is SLUICE_TOKEN, if that is set"},
+    SL_NATS_FLAGS(offsetof(settings, nats)),
     {"pipeline", SL_FLAG_TEXT, offsetof(settings, pipeline), "NAME", NULL,
      "which pipeline, if the server has several"},
     {"input", SL_FLAG_TEXTS, SL_FILE_FLAG(files), "[NAME=]FILE", NULL,
@@ -89,8 +94,11 @@ static int read_settings(const sl_invocation *call, sl_load *out_load, sl_chunki
     double warmup = strtod(given->warmup, &end);
     if ((call->operands.count > 0) == (given->connect != NULL))
         return sl_cli_wrong("give either a TARGET or --connect ADDR");
-    if (given->token_file && !given->connect)
-        return sl_cli_wrong("--token-file needs --connect ADDR");
+    const bool nats = given->connect && sl_nats_is_url(given->connect);
+    if (given->token_file && (!given->connect || nats))
+        return sl_cli_wrong("--token-file needs --connect ADDR, of a socket");
+    if (sl_nats_flags_given(&given->nats) && !nats)
+        return sl_cli_wrong("the --nats- flags need --connect nats://HOST:PORT");
     if (given->concurrency > 0 && given->rate > 0)
         return sl_cli_wrong("give either --concurrency or --rate");
     if (given->concurrency > SL_MAX_OPEN)
@@ -243,6 +251,10 @@ static sl_code open_target(const settings *given, uv_loop_t *loop, sl_scheduler 
     const char *pipeline = given->pipeline ? given->pipeline : "";
     if (scheduler)
         return sl_bench_target_local(sl_scheduler_service(scheduler), pipeline, out_target, st);
+    sl_nats_access nats = given->nats;
+    nats.url = given->connect;
+    if (sl_nats_is_url(nats.url))
+        return sl_bench_target_nats(loop, &nats, pipeline, out_target, st);
     char token[SL_MAX_TOKEN_BYTES + 1];
     SL_TRY(sl_token_read(given->token_file, token, st));
     return sl_bench_target_remote(loop, given->connect, token, pipeline, out_target, st);
@@ -274,7 +286,7 @@ const sl_command sl_command_bench = {
     .name = "bench",
     .usage = "TARGET | --connect ADDR [--input [NAME=]FILE] [--concurrency N | --rate R] "
              "[--streams N [--realtime]]",
-    .summary = "Measure throughput and latency, in process or over the socket",
+    .summary = "Measure throughput and latency, in process, over the socket or over NATS",
     .max_operands = 1,
     .flags = flags,
     .settings_size = sizeof(settings),

@@ -59,8 +59,14 @@ void sl_reloader_start(sl_reloader *reloader) {
 /* A pipeline with sources keeps its name, and so its target's place. */
 static sl_code check_endpoints(const sl_reloader *self, sl_status *st) {
     sl_service *service = sl_scheduler_service(self->scheduler);
-    for (size_t i = 0; i < self->call->operands.count; i++)
-        SL_TRY(sl_endpoints_check_reload(service->plan(service, i), self->plans[i], st));
+    for (size_t i = 0; i < self->call->operands.count; i++) {
+        const sl_plan *current = service->plan(service, i);
+        if (self->keeps_names && strcmp(current->graph->name, self->plans[i]->graph->name) != 0)
+            return sl_fail(st, SL_INVALID_INPUT,
+                           "pipeline '%s': with --nats, it takes a restart to change its name",
+                           current->graph->name);
+        SL_TRY(sl_endpoints_check_reload(current, self->plans[i], st));
+    }
     return SL_OK;
 }
 

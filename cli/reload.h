@@ -13,6 +13,7 @@ typedef struct {
     int64_t drain_ns;                /* that streams get to finish on an old plan */
     void (*switched)(void *context); /* optional: the service has new plans */
     void *context;
+    bool keeps_names; /* of the pipelines, or else the reload fails */
 
     sl_bell loaded;
     pthread_t loader;

@@ -88,16 +88,17 @@ static json_t *cores(void) {
     return sl_schema_either(one, sl_schema_list(sl_schema_ref("cores")));
 }
 
-static json_t *duration(void) {
+json_t *sl_schema_duration(void) {
     return sl_schema_either(spelt("^[0-9.].*([sSmMhH]|[mM][iI][nN])$|^[0.]+ *$"),
                             json_pack("{s:i}", "const", 0));
 }
 
 static json_t *group(void) {
-    json_t *batch = SL_SCHEMA_RECORD(
-        {"max_rows", positive(), "The most rows that it merges into a batch."},
-        {"max_tokens", positive(), "The most tokens that it merges into a batch."},
-        {"wait", duration(), "How long it waits for a fuller batch, such as 250us or 2ms."});
+    json_t *batch =
+        SL_SCHEMA_RECORD({"max_rows", positive(), "The most rows that it merges into a batch."},
+                         {"max_tokens", positive(), "The most tokens that it merges into a batch."},
+                         {"wait", sl_schema_duration(),
+                          "How long it waits for a fuller batch, such as 250us or 2ms."});
     json_t *queue = SL_SCHEMA_RECORD(
         {"capacity", sl_schema_range(1, 1 << 20), "The length of the ring."},
         {"when_full", sl_schema_enum(json_pack("[sss]", "block", "reject", "drop_oldest")),

@@ -31,6 +31,7 @@ json_t *sl_schema_ref(const char *definition);
 /* The definitions text, bool, real, integer, integers, literal, names, map and dtype. */
 json_t *sl_schema_values(void);
 json_t *sl_schema_range(int64_t least, int64_t most);
+json_t *sl_schema_duration(void);
 json_t *sl_schema_enum(json_t *values);
 json_t *sl_schema_choice(const char *const choices[]); /* ends with NULL */
 json_t *sl_schema_dtype(unsigned types);

@@ -112,6 +112,7 @@ static json_t *option_type(const sl_option *option) {
     case SL_OPTION_COLUMNS:
         return sl_schema_either(sl_schema_ref("names"), sl_schema_map(sl_schema_ref("names")));
     case SL_OPTION_COUNT: return sl_schema_range(0, INT32_MAX);
+    case SL_OPTION_DURATION: return sl_schema_duration();
     case SL_OPTION_FLAG: return sl_schema_ref("bool");
     case SL_OPTION_CHOICE: return sl_schema_choice(option->choices);
     case SL_OPTION_OUTPUTS:

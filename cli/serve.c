@@ -13,6 +13,7 @@
 #include "engine/log.h"
 #include "io/endpoints/check.h"
 #include "io/endpoints/endpoints.h"
+#include "io/nats/declared.h"
 #include "io/stats/history.h"
 
 /* Requests that the drain timeout cuts off get an error, which needs this long to leave. */
@@ -32,7 +33,8 @@ typedef struct {
     sl_rpc_server *server; /* these two are NULL once closed */
     sl_http_server *http;
     sl_endpoints *endpoints; /* NULL if no pipeline has sources */
-    bool ends_with_sources;
+    sl_nats_server *nats;    /* or NULL */
+    bool ends_with_sources, failed;
     bool reading, answering; /* what a drain still waits for */
     uv_signal_t signals[SL_COUNT_OF(watched_signals)];
     enum { SERVING, DRAINING, CLOSING, CLOSED } phase;
@@ -68,16 +70,24 @@ static void on_http_closed(void *context, size_t cut_off) {
     note_closed(context, cut_off);
 }
 
+static int64_t time_left_ns(const serving *s) {
+    return SL_MAX(s->allowed_ns - (sl_now_ns() - s->signalled_ns), 0);
+}
+
 static void close_server(serving *s) {
-    int64_t left_ns = s->allowed_ns - (sl_now_ns() - s->signalled_ns);
+    const int64_t left_ns = SL_MAX(time_left_ns(s), last_flush_ns);
     s->phase = CLOSING;
-    left_ns = SL_MAX(left_ns, last_flush_ns);
     if (s->server) sl_rpc_server_close(s->server, left_ns, on_socket_closed, s);
     if (s->http) sl_http_server_close(s->http, left_ns, on_http_closed, s);
 }
 
+static sl_nats_phase nats_phase(const serving *s) {
+    return s->nats ? sl_nats_server_phase(s->nats) : SL_NATS_FINISHED;
+}
+
 static void close_if_drained(serving *s) {
-    if (s->phase == DRAINING && !s->reading && !s->answering) close_server(s);
+    if (s->phase == DRAINING && !s->reading && !s->answering && nats_phase(s) == SL_NATS_FINISHED)
+        close_server(s);
 }
 
 static void on_drained(void *context, size_t cut_off) {
@@ -104,7 +114,24 @@ static void drain(serving *s) {
     if (s->phase != DRAINING) return;
     if (s->reading) sl_endpoints_stop(s->endpoints, s->allowed_ns);
     s->answering = true;
-    sl_scheduler_drain(s->scheduler, s->allowed_ns, on_drained, s);
+    if (s->nats) sl_nats_server_stop(s->nats, s->allowed_ns);
+    if (nats_phase(s) != SL_NATS_STOPPING)
+        sl_scheduler_drain(s->scheduler, s->allowed_ns, on_drained, s);
+}
+
+/* The scheduler drains only once NATS sends nothing more, so that a worker leaves unnoticed. */
+static void on_nats_changed(void *context) {
+    serving *s = context;
+    sl_status st;
+    if (!s->failed && sl_nats_server_failure(s->nats, &st) != SL_OK) {
+        s->failed = true;
+        sl_cli_fail(&st);
+        if (s->phase == SERVING) drain(s);
+    }
+    if (nats_phase(s) == SL_NATS_FINISHING)
+        sl_scheduler_drain(s->scheduler, time_left_ns(s), on_drained, s);
+    else
+        close_if_drained(s);
 }
 
 static void on_sources_ended(void *context) {
@@ -132,14 +159,19 @@ static int survey_endpoints(serving *s, size_t pipelines, bool listens) {
     sl_service *service = sl_scheduler_service(s->scheduler);
     sl_plan **plans = sl_calloc(pipelines, sizeof(sl_plan *));
     if (!plans) return sl_cli_fail(&(sl_status){SL_NO_MEMORY, "out of memory"});
+    const bool nats = s->settings->nats.url != NULL;
+    sl_problems problems = {0};
     size_t fed = 0;
     for (size_t i = 0; i < pipelines; i++) {
         plans[i] = service->plan(service, i);
-        fed += plans[i]->graph->sources.count > 0;
+        const sl_graph *graph = plans[i]->graph;
+        const bool takes_jobs = sl_graph_takes_jobs(graph);
+        fed += graph->sources.count > 0 && !takes_jobs;
+        if (takes_jobs && !nats)
+            sl_problem(&problems, graph->sources.items->place, "jobs need --nats URL");
     }
     s->reading = fed > 0;
-    s->ends_with_sources = fed == pipelines || !listens;
-    sl_problems problems = {0};
+    s->ends_with_sources = !nats && (fed == pipelines || !listens);
     sl_endpoints_check(plans, pipelines, &problems);
     sl_free(plans);
     return sl_cli_report(&problems);
@@ -148,6 +180,13 @@ static int survey_endpoints(serving *s, size_t pipelines, bool listens) {
 static sl_code start_endpoints(serving *s, sl_status *st) {
     return sl_endpoints_start(sl_scheduler_service(s->scheduler), sl_cli_cores(s->reloader.call),
                               on_sources_ended, s, &s->endpoints, st);
+}
+
+static sl_code start_nats(serving *s, sl_status *st) {
+    const sl_nats_settings settings = sl_serve_nats_settings(s->settings);
+    s->reloader.keeps_names = true;
+    return sl_nats_server_start(sl_scheduler_service(s->scheduler), &s->stats, &settings,
+                                on_nats_changed, s, &s->nats, st);
 }
 
 static sl_code watch_signals(serving *s, sl_status *st) {
@@ -175,7 +214,7 @@ static void ignore_signals(serving *s) {
 static sl_code listen_on(serving *s, sl_address *address, sl_status *st) {
     if (!address) {
         if (s->http) sl_log(SL_LOG_INFO, "ready");
-        if (!s->http && !s->reading)
+        if (!s->http && !s->reading && !s->settings->nats.url)
             sl_log(SL_LOG_WARNING, "--listen is off, and so is HTTP: no request can arrive");
         return SL_OK;
     }
@@ -212,11 +251,13 @@ static sl_code run_server(serving *s, sl_address *address, sl_status *st) {
     if (code == SL_OK && s->http) sl_http_server_attach(s->http, &s->stats, &s->budget);
     if (code == SL_OK) code = listen_on(s, address, st);
     if (code == SL_OK && s->reading) code = start_endpoints(s, st);
+    if (code == SL_OK && s->settings->nats.url) code = start_nats(s, st);
     if (s->server) {
         if (code != SL_OK) close_server(s);
         uv_run(&s->loop, UV_RUN_DEFAULT);
     }
     ignore_signals(s);
+    sl_nats_server_destroy(s->nats);
     if (code == SL_OK) log_totals(service);
     sl_history_destroy(history);
     sl_budget_close(&s->budget);
@@ -270,7 +311,7 @@ static int serve(const sl_invocation *given) {
         close_server(&s);
         uv_run(&s.loop, UV_RUN_DEFAULT);
     }
-    if (s.endpoints && sl_endpoints_failed(s.endpoints)) status = SL_EXIT_FAILED;
+    if (s.failed || (s.endpoints && sl_endpoints_failed(s.endpoints))) status = SL_EXIT_FAILED;
     sl_endpoints_destroy(s.endpoints);
     bool still_loading = !sl_reloader_close(&s.reloader);
     sl_scheduler_destroy(s.scheduler);
@@ -284,7 +325,8 @@ static int serve(const sl_invocation *given) {
 const sl_command sl_command_serve = {
     .name = "serve",
     .usage = "TARGET...",
-    .summary = "Serve pipelines over a socket and HTTP until SIGINT or SIGTERM; SIGHUP reloads",
+    .summary =
+        "Serve pipelines over a socket, HTTP and NATS until SIGINT or SIGTERM; SIGHUP reloads",
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .flags = sl_serve_flags,

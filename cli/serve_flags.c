@@ -1,8 +1,12 @@
 #include "cli/serve_flags.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-enum { MOST_HEADER_BYTES = 1 << 20 };
+#include "cli/nats_flags.h"
+#include "io/nats/names.h"
+
+enum { MOST_HEADER_BYTES = 1 << 20, MOST_PARTITIONS = 1 << 16 };
 
 #define AT(field) offsetof(sl_serve_settings, field)
 const sl_flag sl_serve_flags[] = {
@@ -17,6 +21,11 @@ const sl_flag sl_serve_flags[] = {
      "Another name that HTTP answers to without a token; may be repeated"},
     {"token-file", SL_FLAG_TEXT, AT(token_file), "FILE", NULL,
      "Holds the token that clients must show; by default it is SLUICE_TOKEN, if that is set"},
+    {"nats", SL_FLAG_TEXT, AT(nats.url), "URL", NULL,
+     "Also serve over NATS, as one of many workers: nats://HOST:PORT or tls://HOST:PORT"},
+    {"nats-partition", SL_FLAG_TEXT, AT(partition), "K/N", NULL,
+     "Keep the state of the streams in partition K of N, counting from 0"},
+    SL_NATS_FLAGS(AT(nats)),
     {"drain-timeout", SL_FLAG_DURATION, AT(drain_ns), "TIME", "30s",
      "How long open requests get after SIGINT or SIGTERM, and streams after a reload"},
     {"stall-timeout", SL_FLAG_DURATION, AT(limits.stall_ns), "TIME", "30s",
@@ -43,6 +52,40 @@ const sl_flag sl_serve_flags[] = {
     {0},
 };
 
+static bool read_partition(const char *text, sl_nats_settings *nats) {
+    char *slash, *end;
+    const long index = strtol(text, &slash, 10);
+    if (slash == text || *slash != '/') return false;
+    const long count = strtol(slash + 1, &end, 10);
+    if (*end || index < 0 || index >= count || count > MOST_PARTITIONS) return false;
+    nats->partition = (int)index;
+    nats->partitions = (int)count;
+    return true;
+}
+
+sl_nats_settings sl_serve_nats_settings(const sl_serve_settings *settings) {
+    const sl_rpc_limits *limits = &settings->limits;
+    sl_nats_settings nats = {settings->nats, .message = limits->message, limits->share_requests,
+                             limits->share_bytes};
+    if (settings->partition) read_partition(settings->partition, &nats);
+    return nats;
+}
+
+static int check_nats(const sl_serve_settings *settings) {
+    const char *url = settings->nats.url;
+    if (!url && (settings->partition || sl_nats_flags_given(&settings->nats)))
+        return sl_cli_wrong("the --nats- flags need --nats URL");
+    if (url && !sl_nats_is_url(url))
+        return sl_cli_wrong("--nats: expected nats://HOST:PORT or tls://HOST:PORT, got '%s'",
+                            sl_nats_url_text(url).text);
+    if (settings->partition && !read_partition(settings->partition, &(sl_nats_settings){0}))
+        return sl_cli_wrong(
+            "--nats-partition: expected K/N, with K from 0 to N - 1 and N up to %d, "
+            "such as 0/4",
+            MOST_PARTITIONS);
+    return SL_EXIT_DONE;
+}
+
 int sl_serve_check_settings(const sl_serve_settings *settings) {
     const sl_rpc_limits *limits = &settings->limits;
     const sl_http_settings *web = &settings->web;
@@ -64,5 +107,5 @@ int sl_serve_check_settings(const sl_serve_settings *settings) {
     if (limits->message.max_bytes <= 0) return sl_cli_wrong("--max-message-size: expected above 0");
     if (limits->share_bytes <= 0) return sl_cli_wrong("--connection-memory: expected above 0");
     if (limits->stall_ns <= 0) return sl_cli_wrong("--stall-timeout: expected above 0");
-    return SL_EXIT_DONE;
+    return check_nats(settings);
 }

@@ -16,6 +16,10 @@ bool sl_endpoint_has(const sl_endpoint *endpoint, const char *key, const char *t
     return false;
 }
 
+bool sl_sink_takes(const sl_endpoint *sink, const sl_endpoint *source) {
+    return !sl_endpoint_get(sink, "sources") || sl_endpoint_has(sink, "sources", source->name);
+}
+
 static bool keep_settings(sl_endpoint *endpoint, sl_region *region) {
     size_t bytes = endpoint->settings.count * sizeof(sl_endpoint_setting);
     if (bytes == 0) {

@@ -22,6 +22,8 @@ typedef SL_ARRAY(sl_endpoint) sl_endpoint_list; /* likewise */
 /* The text of its first setting of that key, or NULL. */
 const char *sl_endpoint_get(const sl_endpoint *endpoint, const char *key);
 bool sl_endpoint_has(const sl_endpoint *endpoint, const char *key, const char *text);
+/* Whether the sink is to get that source's results. */
+bool sl_sink_takes(const sl_endpoint *sink, const sl_endpoint *source);
 
 /* Moves everything that the list points to into `region`; false without memory. */
 bool sl_endpoints_keep(sl_endpoint_list *list, sl_region *region);

@@ -37,6 +37,9 @@ struct sl_request {
     /* For a protocol that marks a stream's first message, one of these is set. The first ends any
      * stream of that key; the second fails where state is kept and no such stream is open. */
     bool begins, continues;
+    /* For a protocol that can lose messages: its place in its stream, from 1; else 0. One that is
+     * not the next is answered SL_STREAM_RESET, as are all after it until one begins. */
+    uint64_t number;
     /* A request submitted with a failure here is counted, and answered with that failure. */
     sl_status refusal;
 

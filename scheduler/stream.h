@@ -28,6 +28,7 @@ struct sl_stream {
     sl_flights flights; /* not yet settled, in order */
     sl_flight *sending; /* the first of them with parts to send */
     uint64_t tickets, last_turn;
+    uint64_t number;  /* of its last request, where those have one */
     int64_t airborne; /* flights that have begun and not landed */
     bool rewinding;   /* it sends nothing until those have */
     bool lost;        /* its next message is told so */

@@ -163,6 +163,11 @@ bool sl_stream_runs_in(const sl_stream_table *table, const sl_lane *lane, const 
     return stream && stream->lane == lane;
 }
 
+static void count_message(sl_stream *stream, const sl_request *request) {
+    stream->lost |= request->number && request->number != stream->number + 1;
+    stream->number = request->number;
+}
+
 sl_code sl_stream_join(sl_stream_table *table, sl_lane *lane, sl_flight *flight, sl_status *st) {
     sl_request *request = flight->request;
     full_key key;
@@ -178,11 +183,14 @@ sl_code sl_stream_join(sl_stream_table *table, sl_lane *lane, sl_flight *flight,
         return sl_fail(st, SL_INVALID_INPUT,
                        "no stream '%.*s' is open, and this message is not marked as its start",
                        (int)SL_MIN(request->stream.size, 80), request->stream.data);
+    if (!stream && request->number > 1) return sl_stream_was_reset(st);
+    if (stream) count_message(stream, request);
     if (stream && (stream->lost || stream->lane != lane)) return tell_of_reset(table, stream, st);
     if (!stream && !request->ends)
         SL_TRY(open_named(table, lane, request->client, &key, &stream, st));
     key.size = 0;
     if (!stream && !(stream = create(lane, &key))) return sl_no_memory(st);
+    stream->number = request->number;
     flight->stream = stream;
     TAILQ_INSERT_TAIL(&stream->flights, flight, in_stream);
     if (!stream->sending) stream->sending = flight;
@@ -197,9 +205,11 @@ void sl_stream_skip(sl_stream_table *table, sl_lane *lane, const sl_request *req
     if (!request->stream.size) return;
     spell_key(lane, request->client, request->stream, &key);
     sl_stream *stream = sl_map_get(&table->by_key, key.bytes, key.size);
-    if (!stream && (!lost || request->ends ||
+    const bool opens = lost || request->number == 1;
+    if (!stream && (!opens || request->ends ||
                     open_named(table, lane, request->client, &key, &stream, &st) != SL_OK))
         return;
+    count_message(stream, request);
     stream->lost |= lost;
     if (request->ends) unname(table, stream);
     sl_stream_tidy(table, stream);

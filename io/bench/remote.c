@@ -1,4 +1,3 @@
-#include <string.h>
 #include <uv.h>
 
 #include "engine/alloc.h"
@@ -14,40 +13,10 @@ typedef struct {
     uv_timer_t patience;
 } remote;
 
-static sl_code adopt(remote *self, const sl_rpc_pipeline *pipeline, sl_status *st) {
-    sl_input_type *inputs = sl_calloc(pipeline->input_count + 1, sizeof *inputs);
-    self->target.inputs = inputs;
-    self->names = (const char **)sl_calloc(pipeline->input_count + 1, sizeof(const char *));
-    if (!inputs || !self->names) return sl_no_memory(st);
-    self->target.input_count = pipeline->input_count;
-    for (size_t i = 0; i < pipeline->input_count; i++) {
-        const sl_rpc_terminal *input = &pipeline->inputs[i];
-        inputs[i] = (sl_input_type){input->name, input->type, input->optional, input->pcm,
-                                    input->sample_rate};
-        self->names[i] = input->name;
-    }
-    return SL_OK;
-}
-
-static sl_code choose(remote *self, const sl_rpc_pipeline pipelines[], size_t count,
-                      sl_status *st) {
-    bool named = self->pipeline[0] != 0;
-    for (size_t i = 0; i < count; i++)
-        if (named ? strcmp(pipelines[i].name, self->pipeline) == 0 : count == 1)
-            return adopt(self, &pipelines[i], st);
-    sl_text served = {""};
-    for (size_t i = 0; i < count; i++)
-        sl_text_append(&served, "%s%s", i ? ", " : "", pipelines[i].name);
-    if (named)
-        return sl_fail(st, SL_INVALID_INPUT, "there is no pipeline '%s'; %s serves %s",
-                       self->pipeline, self->address, served.text);
-    return sl_fail(st, SL_INVALID_INPUT, "choose with --pipeline NAME; %s serves %s", self->address,
-                   served.text);
-}
-
 static void on_described(void *context, const sl_rpc_pipeline pipelines[], size_t count) {
     remote *self = context;
-    choose(self, pipelines, count, &self->target.failure);
+    sl_bench_adopt(&self->target, &self->names, pipelines, count, self->pipeline, self->address,
+                   &self->target.failure);
     uv_stop(self->target.loop);
 }
 

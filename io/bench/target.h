@@ -1,8 +1,10 @@
-/* What a benchmark sends requests to: a pipeline in this process, or one behind a socket. */
+/* What a benchmark sends requests to: a pipeline in this process, behind a socket, or behind NATS.
+ */
 #pragma once
 
 #include "engine/service.h"
 #include "io/files/inputs.h"
+#include "io/nats/link.h"
 #include "io/rpc/client.h"
 
 typedef struct sl_bench_target sl_bench_target;
@@ -29,3 +31,12 @@ sl_code sl_bench_target_local(sl_service *service, const char *pipeline,
 /* Runs the loop until the server has described itself. Borrows the strings; the token may be "". */
 sl_code sl_bench_target_remote(struct uv_loop_s *loop, const char *address, const char *token,
                                const char *pipeline, sl_bench_target **out_target, sl_status *st);
+/* Likewise, until the workers have. */
+sl_code sl_bench_target_nats(struct uv_loop_s *loop, const sl_nats_access *access,
+                             const char *pipeline, sl_bench_target **out_target, sl_status *st);
+
+/* For those two: chooses the wanted pipeline and sets the target's inputs, which borrow from it.
+ * The caller frees them and their names, also after a failure. */
+sl_code sl_bench_adopt(sl_bench_target *target, const char ***out_names,
+                       const sl_rpc_pipeline pipelines[], size_t count, const char *wanted,
+                       const char *address, sl_status *st);

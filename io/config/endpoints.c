@@ -37,6 +37,8 @@ static const char *read_scalar(sl_loader *loader, const sl_option *option, sl_ya
     case SL_OPTION_TEXT: return sl_read_text(loader, value);
     case SL_OPTION_COUNT:
         return sl_read_integer(loader, value, 0, INT32_MAX, &count) ? value->text : NULL;
+    case SL_OPTION_DURATION:
+        return sl_read_duration(loader, value, option->key, &count) ? value->text : NULL;
     case SL_OPTION_FLAG:
         return !sl_read_bool(loader, value, &flag) ? NULL : flag ? "true" : "false";
     case SL_OPTION_CHOICE:

@@ -214,6 +214,15 @@ bool sl_read_real(sl_loader *loader, const sl_yaml *value, double *out) {
            sl_loader_expected(loader, value, "a number");
 }
 
+bool sl_read_duration(sl_loader *loader, const sl_yaml *value, const char *key, int64_t *out_ns) {
+    sl_status st;
+    if (value->kind != SL_YAML_SCALAR)
+        return sl_loader_expected(loader, value, "a duration such as 2ms");
+    if (sl_parse_duration(value->text, out_ns, &st) == SL_OK) return true;
+    sl_loader_report(loader, value->place, "'%s': %s", key, st.text);
+    return false;
+}
+
 bool sl_read_bool(sl_loader *loader, const sl_yaml *value, bool *out) {
     return (value->kind == SL_YAML_SCALAR && sl_parse_bool(value->text, out)) ||
            sl_loader_expected(loader, value, "true or false");

@@ -64,11 +64,7 @@ static void read_cores(sl_loader *loader, const sl_yaml *value, const setting *s
 
 static void read_wait(sl_loader *loader, const sl_yaml *value, const setting *self,
                       sl_group *group) {
-    sl_status st;
-    if (value->kind != SL_YAML_SCALAR)
-        sl_loader_expected(loader, value, "a duration such as 2ms");
-    else if (sl_parse_duration(value->text, &group->wait_ns, &st) != SL_OK)
-        sl_loader_report(loader, value->place, "'%s': %s", self->key, st.text);
+    sl_read_duration(loader, value, self->key, &group->wait_ns);
 }
 
 static void read_when_full(sl_loader *loader, const sl_yaml *value, const setting *self,

@@ -128,6 +128,7 @@ const char *sl_read_path(sl_loader *loader, sl_yaml *value);
 bool sl_read_integer(sl_loader *loader, const sl_yaml *value, int64_t least, int64_t most,
                      int64_t *out);
 bool sl_read_real(sl_loader *loader, const sl_yaml *value, double *out);
+bool sl_read_duration(sl_loader *loader, const sl_yaml *value, const char *key, int64_t *out_ns);
 bool sl_read_bool(sl_loader *loader, const sl_yaml *value, bool *out);
 bool sl_read_choice(sl_loader *loader, const sl_yaml *value, const char *const choices[], int *out);
 bool sl_read_dtype(sl_loader *loader, const sl_yaml *value, sl_dtype *out);

@@ -13,6 +13,7 @@
 #include "io/endpoints/intake.h"
 #include "io/endpoints/outlet.h"
 #include "io/files/pump.h"
+#include "io/nats/declared.h"
 
 /* A file that some source or sink uses. One that does not exist yet is known by its folder. */
 typedef struct {
@@ -120,7 +121,12 @@ static void check_graph(const sl_graph *graph, claims *all, sl_problems *problem
 
 void sl_endpoints_check(sl_plan *const plans[], size_t count, sl_problems *problems) {
     claims all = {0};
-    for (size_t i = 0; i < count; i++) check_graph(plans[i]->graph, &all, problems);
+    for (size_t i = 0; i < count; i++) {
+        if (sl_graph_takes_jobs(plans[i]->graph))
+            sl_jobs_check(plans[i]->graph, problems);
+        else
+            check_graph(plans[i]->graph, &all, problems);
+    }
     sl_free(all.items);
 }
 
@@ -173,6 +179,7 @@ static const char *find_change(const sl_plan *current, const sl_plan *next) {
     if (!sl_endpoints_equal(&a->sources, &b->sources)) return "its sources";
     if (!sl_endpoints_equal(&a->sinks, &b->sinks)) return "its sinks";
     if (strcmp(a->name, b->name) != 0) return "its name";
+    if (sl_graph_takes_jobs(a)) return NULL;
     if (!has_same_inputs(a, b)) return "its inputs";
     if (!has_same_outputs(a, b)) return "its outputs";
     if (sl_plan_takes_any_cut(current) != sl_plan_takes_any_cut(next))

@@ -9,6 +9,7 @@
 #include "io/endpoints/intake.h"
 #include "io/endpoints/outlet.h"
 #include "io/files/pump.h"
+#include "io/nats/declared.h"
 
 typedef struct {
     sl_errand errand;
@@ -99,7 +100,7 @@ static void fail(sl_endpoints *self, const char *what, const sl_endpoint *declar
 }
 
 static bool feeds(const source *s, const sink *k) {
-    return s->pump && s->pipeline == k->pipeline && sl_outlet_takes(&k->outlet, s->declared);
+    return s->pump && s->pipeline == k->pipeline && sl_sink_takes(k->declared, s->declared);
 }
 
 static void close_sink(sink *k) {
@@ -281,7 +282,7 @@ static sl_code add_sinks(sl_endpoints *self, size_t pipeline, const sl_graph *gr
 static sl_code open_source(sl_endpoints *self, source *s, int cores, sl_status *st) {
     SL_EACH (k, self->sinks) {
         if (k->pipeline == s->pipeline && k->outlet.takes_all &&
-            sl_outlet_takes(&k->outlet, s->declared))
+            sl_sink_takes(k->declared, s->declared))
             s->encoder = k->outlet.output.writer;
     }
     /* Where rows depend on each other, results must not depend on which ones arrived together. */
@@ -327,6 +328,7 @@ static sl_code open_all(sl_endpoints *self, int cores, sl_status *st) {
     self->sinks.items = sl_region_alloc(&self->region, sinks, sizeof(sink));
     if (!self->sources.items || !self->sinks.items) return sl_no_memory(st);
     for (size_t i = 0; (plan = self->service->plan(self->service, i)); i++) {
+        if (sl_graph_takes_jobs(plan->graph)) continue;
         SL_TRY(add_sinks(self, i, plan->graph, st));
         SL_TRY(add_sources(self, i, plan->graph, cores, st));
     }

@@ -10,7 +10,8 @@ typedef enum {
     SL_OPTION_COLUMNS, /* a name or a list of them, or a map from the pipeline's inputs to those */
     SL_OPTION_TEXT,
     SL_OPTION_COUNT, /* from 0 */
-    SL_OPTION_FLAG,  /* kept as "true" or "false" */
+    SL_OPTION_DURATION,
+    SL_OPTION_FLAG, /* kept as "true" or "false" */
     SL_OPTION_CHOICE,
     SL_OPTION_INPUT,   /* the name of one */
     SL_OPTION_OUTPUTS, /* a name, or a list of them */
@@ -50,7 +51,8 @@ struct sl_outlet;
 typedef struct {
     const char *name;
     const sl_option *options;
-    /* A source has the first and a sink the second. They say what to open, and open nothing. */
+    /* A source of rows has the first and their sink the second. They say what to open, and open
+     * nothing. */
     sl_code (*bind)(struct sl_intake *intake, sl_status *st);
     sl_code (*aim)(struct sl_outlet *outlet, sl_status *st);
 } sl_endpoint_kind;

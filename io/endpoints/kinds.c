@@ -2,19 +2,17 @@
 
 #include "io/endpoints/kind.h"
 
-extern const sl_endpoint_kind sl_source_stdin, sl_source_file, sl_source_wav;
-extern const sl_endpoint_kind sl_sink_stdout, sl_sink_file;
+extern const sl_endpoint_kind sl_source_stdin, sl_source_file, sl_source_wav, sl_source_jetstream;
+extern const sl_endpoint_kind sl_sink_stdout, sl_sink_file, sl_sink_jetstream;
 
 const sl_endpoint_kind *const sl_source_kinds[] = {
-    &sl_source_stdin,
-    &sl_source_file,
-    &sl_source_wav,
-    NULL,
+    &sl_source_stdin, &sl_source_file, &sl_source_wav, &sl_source_jetstream, NULL,
 };
 
 const sl_endpoint_kind *const sl_sink_kinds[] = {
     &sl_sink_stdout,
     &sl_sink_file,
+    &sl_sink_jetstream,
     NULL,
 };
 

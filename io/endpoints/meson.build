@@ -3,6 +3,7 @@ sources += files(
   'endpoints.c',
   'errand.c',
   'intake.c',
+  'jetstream.c',
   'kinds.c',
   'outlet.c',
   'sink_file.c',

@@ -40,11 +40,6 @@ sl_code sl_outlet_init(sl_outlet *outlet, const sl_endpoint *declared, const sl_
 
 void sl_outlet_deinit(sl_outlet *outlet) { sl_output_close(&outlet->output); }
 
-bool sl_outlet_takes(const sl_outlet *outlet, const sl_endpoint *source) {
-    return !sl_endpoint_get(outlet->declared, "sources") ||
-           sl_endpoint_has(outlet->declared, "sources", source->name);
-}
-
 /* A process that was killed may have left half a line, which must not spoil the next one. */
 static sl_code continue_file(sl_outlet *outlet, off_t bytes, sl_status *st) {
     char last = '\n';

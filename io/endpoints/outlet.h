@@ -19,7 +19,6 @@ sl_code sl_outlet_init(sl_outlet *outlet, const sl_endpoint *declared, const sl_
                        sl_status *st);
 void sl_outlet_deinit(sl_outlet *outlet);
 /* Whether it is to write the results of that source. */
-bool sl_outlet_takes(const sl_outlet *outlet, const sl_endpoint *source);
 
 /* Does not wait. Once `stop_fd` is readable, a write to a pipe fails with SL_UNAVAILABLE. */
 sl_code sl_outlet_open(sl_outlet *outlet, int stop_fd, sl_status *st);

@@ -64,8 +64,8 @@ static void pack_pipeline(msgpack_packer *packer, sl_service *service, size_t in
     pack_terminals(packer, graph->symbols, graph->outputs.items, graph->outputs.count);
 }
 
-void sl_catalog_pack(msgpack_packer *packer, sl_service *service) {
-    msgpack_pack_map(packer, 2);
+void sl_catalog_pack(msgpack_packer *packer, sl_service *service, size_t more) {
+    msgpack_pack_map(packer, 2 + more);
     sl_pack_text(packer, "version");
     sl_pack_text(packer, SL_VERSION);
     sl_pack_pipelines(packer, "pipelines", service, pack_pipeline);

@@ -59,19 +59,6 @@ static void on_sent(sl_rpc_outbox *outbox, int status) {
     flush(SL_CONTAINER_OF(outbox, sl_rpc_client, outbox), status);
 }
 
-static sl_string text_under(const msgpack_object *map, const char *key) {
-    const msgpack_object *value = sl_object_get(map, key);
-    return value && value->type == MSGPACK_OBJECT_STR ? sl_object_bytes(value) : (sl_string){""};
-}
-
-static void read_error(const msgpack_object *error, sl_status *out_failure) {
-    sl_code code = SL_INVALID_INPUT;
-    sl_string name = text_under(error, "code"), message = text_under(error, "message");
-    while (code < SL_INTERNAL && !sl_string_is(name, sl_code_name(code))) code++;
-    sl_status_set(out_failure, code, "%.*s", (int)SL_MIN(message.size, sizeof out_failure->text),
-                  message.data);
-}
-
 static sl_code take_description(sl_rpc_client *client, const msgpack_object *description,
                                 sl_status *st) {
     sl_rpc_pipeline *pipelines;
@@ -93,7 +80,7 @@ static sl_code take_reply(sl_rpc_client *client, sl_string message, sl_status *s
     SL_TRY(sl_unpack((sl_string){message.data + head, message.size - head}, fields,
                      describes || reports ? 2 : 1, &zone, st));
     sl_status_set(st, SL_OK, "%s", "");
-    if (fields[0].type != MSGPACK_OBJECT_NIL) read_error(&fields[0], st);
+    if (fields[0].type != MSGPACK_OBJECT_NIL) sl_read_error(&fields[0], st);
     sl_code code = describes ? st->code : SL_OK;
     /* A server that knows no `auth` needs no token. */
     if (scanner->message.id == auth_id)
@@ -225,23 +212,14 @@ static void pack_options(msgpack_packer *packer, const sl_rpc_options *options, 
 sl_code sl_rpc_client_infer(sl_rpc_client *client, const char *pipeline, const char *const names[],
                             const sl_tensor inputs[], size_t count, const sl_rpc_options *options,
                             uint32_t tag, sl_status *st) {
-    size_t present = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (inputs[i].dtype == SL_NONE) continue;
-        if (sl_check_packable(&inputs[i], st) != SL_OK)
+    for (size_t i = 0; i < count; i++)
+        if (inputs[i].dtype != SL_NONE && sl_check_packable(&inputs[i], st) != SL_OK)
             return sl_context(st, "input '%s'", names[i]);
-        present++;
-    }
     size_t option_count =
         (size_t)(options->timeout_ns > 0) + (options->stream.size > 0) + options->ends;
     msgpack_packer packer = begin_request(client, tag, "infer", option_count ? 3 : 2);
     sl_pack_text(&packer, pipeline);
-    msgpack_pack_map(&packer, present);
-    for (size_t i = 0; i < count; i++) {
-        if (inputs[i].dtype == SL_NONE) continue;
-        sl_pack_text(&packer, names[i]);
-        sl_pack_tensor(&packer, &inputs[i]);
-    }
+    sl_pack_inputs(&packer, names, inputs, count);
     if (option_count) pack_options(&packer, options, option_count);
     return client->outbox.failed ? sl_no_memory(st) : SL_OK;
 }

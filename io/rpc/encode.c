@@ -52,6 +52,18 @@ void sl_pack_tensor(msgpack_packer *packer, const sl_tensor *tensor) {
         msgpack_pack_bin_with_body(packer, tensor->data, (size_t)sl_tensor_bytes(tensor));
 }
 
+void sl_pack_inputs(msgpack_packer *packer, const char *const names[], const sl_tensor inputs[],
+                    size_t count) {
+    size_t present = 0;
+    for (size_t i = 0; i < count; i++) present += inputs[i].dtype != SL_NONE;
+    msgpack_pack_map(packer, present);
+    for (size_t i = 0; i < count; i++) {
+        if (inputs[i].dtype == SL_NONE) continue;
+        sl_pack_text(packer, names[i]);
+        sl_pack_tensor(packer, &inputs[i]);
+    }
+}
+
 static int gather(void *context, const char *data, size_t size) {
     sl_packing *packing = context;
     if (!sl_bytes_append(&packing->bytes, data, size)) packing->failed = true;
@@ -70,14 +82,17 @@ sl_buffer *sl_packing_end(sl_packing *packing) {
     return buffer;
 }
 
-sl_buffer *sl_encode_error(const sl_status *failure) {
-    sl_packing packing;
-    msgpack_packer *packer = sl_packing_begin(&packing);
+void sl_pack_error(msgpack_packer *packer, const sl_status *failure) {
     msgpack_pack_map(packer, 2);
     sl_pack_text(packer, "code");
     sl_pack_text(packer, sl_code_name(failure->code));
     sl_pack_text(packer, "message");
     sl_pack_text(packer, failure->text);
+}
+
+sl_buffer *sl_encode_error(const sl_status *failure) {
+    sl_packing packing;
+    sl_pack_error(sl_packing_begin(&packing), failure);
     return sl_packing_end(&packing);
 }
 

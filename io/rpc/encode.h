@@ -13,6 +13,10 @@ void sl_pack_text(msgpack_packer *packer, const char *text);
 sl_code sl_check_packable(const sl_tensor *tensor, sl_status *st);
 /* {dtype, shape, data}, of a tensor that passed sl_check_packable. */
 void sl_pack_tensor(msgpack_packer *packer, const sl_tensor *tensor);
+/* A map of such tensors, without the absent ones. */
+void sl_pack_inputs(msgpack_packer *packer, const char *const names[], const sl_tensor inputs[],
+                    size_t count);
+void sl_pack_error(msgpack_packer *packer, const sl_status *failure); /* {code, message} */
 
 /* Packs something small into a buffer of its own. */
 typedef struct {
@@ -25,7 +29,7 @@ msgpack_packer *sl_packing_begin(sl_packing *packing);
 /* What was packed, or NULL without memory. */
 sl_buffer *sl_packing_end(sl_packing *packing);
 
-/* {code, message}, or NULL without memory. */
+/* The error in a buffer of its own, or NULL without memory. */
 sl_buffer *sl_encode_error(const sl_status *failure);
 /* The map of the request's wanted outputs, in a new buffer. */
 sl_code sl_pack_outputs(const sl_request *request, sl_buffer **out_packed, sl_status *st);

@@ -31,7 +31,7 @@ static sl_code pack_plans(msgpack_packer *packer, const sl_rpc_server *server, c
 static sl_code pack_description(msgpack_packer *packer, const sl_rpc_server *server,
                                 const double *number, sl_status *st) {
     (void)number, (void)st;
-    sl_catalog_pack(packer, server->service);
+    sl_catalog_pack(packer, server->service, 0);
     return SL_OK;
 }
 

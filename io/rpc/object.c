@@ -103,3 +103,16 @@ sl_text sl_object_text(const msgpack_object *object) {
     }
     return result;
 }
+
+static sl_string text_under(const msgpack_object *map, const char *key) {
+    const msgpack_object *value = sl_object_get(map, key);
+    return value && value->type == MSGPACK_OBJECT_STR ? sl_object_bytes(value) : (sl_string){""};
+}
+
+void sl_read_error(const msgpack_object *error, sl_status *out_failure) {
+    sl_code code = SL_INVALID_INPUT;
+    sl_string name = text_under(error, "code"), message = text_under(error, "message");
+    while (code < SL_INTERNAL && !sl_string_is(name, sl_code_name(code))) code++;
+    sl_status_set(out_failure, code, "%.*s", (int)SL_MIN(message.size, sizeof out_failure->text),
+                  message.data);
+}

@@ -28,6 +28,8 @@ const msgpack_object *sl_object_get(const msgpack_object *map, const char *key);
  * nil. Unknown and repeated keys fail; `noun` is what the error calls a key. */
 sl_code sl_object_fields(const msgpack_object *map, const char *noun, const char *const keys[],
                          const msgpack_object *out_values[], sl_status *st);
+/* From a reply's {code, message}. Anything else, NULL included, is SL_INTERNAL. */
+void sl_read_error(const msgpack_object *error, sl_status *out_failure);
 
 /* For errors: 'name', shortened if long; and 3.5, a list of 2, and so on. */
 sl_text sl_quoted(sl_string text);

@@ -159,3 +159,16 @@ sl_scan_event sl_scan(sl_scanner *s, const char *data, size_t size, size_t *out_
     *out_used = (size_t)(at - data);
     return event;
 }
+
+sl_code sl_scan_whole(const char *data, size_t size, const sl_message_limits *limits,
+                      sl_status *st) {
+    sl_scanner s = {limits};
+    begin_message(&s);
+    s.message.head_size = 1; /* as if the envelope had been read */
+    size_t used = 0;
+    const sl_scan_event event = size ? sl_scan(&s, data, size, &used, st) : SL_SCAN_MORE;
+    if (event == SL_SCAN_REFUSED) return st->code;
+    if (event == SL_SCAN_MESSAGE && used == size) return SL_OK;
+    return sl_fail(st, SL_INVALID_INPUT,
+                   "expected the inputs as one MessagePack map; JSON is read only over HTTP");
+}

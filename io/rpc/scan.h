@@ -65,6 +65,10 @@ typedef struct {
 sl_scan_event sl_scan(sl_scanner *scanner, const char *data, size_t size, size_t *out_used,
                       sl_status *st);
 
+/* Checks that the bytes are one value of any form, within the limits. */
+sl_code sl_scan_whole(const char *data, size_t size, const sl_message_limits *limits,
+                      sl_status *st);
+
 static inline bool sl_scan_inside_message(const sl_scanner *scanner) {
     return scanner->owed_values || scanner->owed_bytes;
 }

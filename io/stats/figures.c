@@ -59,6 +59,37 @@ const sl_figure sl_http_figures[] = {
     {0},
 };
 
+const sl_figure sl_nats_figures[] = {
+    {FIELD(sl_nats_counts, connected), "sluice_nats_connected", "1 while it is connected to NATS."},
+    {FIELD(sl_nats_counts, connections), "sluice_nats_connections_total",
+     "Connections made to NATS."},
+    {FIELD(sl_nats_counts, messages_received), "sluice_nats_messages_received_total",
+     "Messages from NATS."},
+    {FIELD(sl_nats_counts, messages_sent), "sluice_nats_messages_sent_total", "Messages to NATS."},
+    {FIELD(sl_nats_counts, messages_lost), "sluice_nats_messages_lost_total",
+     "Messages that found no connection, or no memory."},
+    {FIELD(sl_nats_counts, bytes_received), "sluice_nats_bytes_received_total",
+     "Payloads from NATS."},
+    {FIELD(sl_nats_counts, bytes_sent), "sluice_nats_bytes_sent_total", "Payloads to NATS."},
+    {FIELD(sl_nats_counts, requests), "sluice_nats_requests_total", "Live requests from NATS."},
+    {FIELD(sl_nats_counts, too_large), "sluice_nats_too_large_total",
+     "Replies and results above a limit of NATS."},
+    {FIELD(sl_nats_counts, jobs), "sluice_nats_jobs_total", "Jobs that JetStream delivered."},
+    {FIELD(sl_nats_counts, jobs_done), "sluice_nats_jobs_done_total",
+     "Jobs acknowledged after their results were stored."},
+    {FIELD(sl_nats_counts, jobs_failed), "sluice_nats_jobs_failed_total",
+     "Jobs acknowledged after their error was stored."},
+    {FIELD(sl_nats_counts, jobs_returned), "sluice_nats_jobs_returned_total",
+     "Jobs given back, to be delivered again."},
+    {FIELD(sl_nats_counts, jobs_held), "sluice_nats_jobs_held",
+     "Jobs that are running, or whose results are not yet confirmed."},
+    {FIELD(sl_nats_counts, jobs_redelivered), "sluice_nats_jobs_redelivered_total",
+     "Jobs that had been delivered before."},
+    {FIELD(sl_nats_counts, publishes_repeated), "sluice_nats_publishes_repeated_total",
+     "Results and errors that JetStream did not confirm, to be sent again."},
+    {0},
+};
+
 const sl_figure sl_buffer_figures[] = {
     {FIELD(sl_buffer_counts, intake_bytes), "sluice_buffer_intake_bytes",
      "Memory of messages that are not yet submitted."},

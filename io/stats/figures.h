@@ -19,6 +19,7 @@ extern const sl_figure sl_pipeline_figures[];   /* of sl_counters */
 extern const sl_figure sl_subscriber_figures[]; /* of sl_subscriber_counts */
 extern const sl_figure sl_socket_figures[];     /* of sl_socket_counts */
 extern const sl_figure sl_http_figures[];       /* of sl_http_counts */
+extern const sl_figure sl_nats_figures[];       /* of sl_nats_counts */
 extern const sl_figure sl_buffer_figures[];     /* of sl_buffer_counts */
 
 static inline uint64_t sl_figure_read(const sl_figure *figure, const void *counts) {

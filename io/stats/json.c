@@ -143,6 +143,7 @@ json_t *sl_stats_describe(const sl_stats *stats, const double *since_s) {
         all = sl_with(all, "connections", figures(sl_socket_figures, stats->socket));
     }
     if (stats->http) all = sl_with(all, "http", http(stats->http));
+    if (stats->nats) all = sl_with(all, "nats", figures(sl_nats_figures, stats->nats));
     if (stats->budget) {
         sl_buffer_counts buffers = sl_count_buffers(stats->budget);
         all = sl_with(all, "buffers", figures(sl_buffer_figures, &buffers));

@@ -255,6 +255,7 @@ void sl_stats_write_metrics(const sl_stats *stats, sl_page *page) {
     write_workers(&w);
     if (stats->socket) write_socket(&w, stats->socket);
     if (stats->http) write_http(&w, stats->http);
+    if (stats->nats) write_figures(&w, sl_nats_figures, stats->nats);
     if (stats->budget) {
         sl_buffer_counts buffers = sl_count_buffers(stats->budget);
         write_figures(&w, sl_buffer_figures, &buffers);

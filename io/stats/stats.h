@@ -22,6 +22,15 @@ typedef struct sl_socket_counts {
     sl_subscriber_counts (*subscribers)(const struct sl_socket_counts *counts, size_t pipeline);
 } sl_socket_counts;
 
+/* jobs = jobs_done + jobs_failed + jobs_returned + jobs_held */
+typedef struct {
+    uint64_t connected, connections;
+    uint64_t messages_received, messages_sent, messages_lost, bytes_received, bytes_sent;
+    uint64_t requests, too_large;
+    uint64_t jobs, jobs_done, jobs_failed, jobs_returned, jobs_held, jobs_redelivered;
+    uint64_t publishes_repeated;
+} sl_nats_counts;
+
 /* Where the figures are. All but the service may be NULL, and their part is then left out. */
 typedef struct {
     sl_service *service;
@@ -29,6 +38,7 @@ typedef struct {
     const sl_http_counts *http;
     const sl_socket_counts *socket; /* the socket server sets it */
     const struct sl_history *history;
+    const sl_nats_counts *nats; /* its server sets it */
 } sl_stats;
 
 /* These two give a new reference, or NULL without memory. Unless since_s is NULL, the first holds
