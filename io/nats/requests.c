@@ -11,6 +11,8 @@
 #include "io/rpc/encode.h"
 #include "io/rpc/object.h"
 
+enum { MOST_OUTPUTS = 256 };
+
 /* MessagePack for a map of one entry, up to its value. */
 static const sl_string outputs_key = {"\x81\xa7outputs", 9}, error_key = {"\x81\xa5"
                                                                           "error",
@@ -68,11 +70,11 @@ static msgpack_object scalar_object(const char *text) {
     return text_object(text, strlen(text));
 }
 
-/* The socket protocol's options. `outputs` is a header for each name. */
+/* The socket protocol's options. `outputs` has commas between its names. */
 static sl_code read_options(const sl_nats_message *message, sl_request *request, sl_status *st) {
     static const char *const keys[] = {"stream", "timeout_ms", "end"};
     msgpack_object_kv entries[SL_COUNT_OF(keys) + 1];
-    msgpack_object names[SL_NATS_MOST_HEADERS];
+    msgpack_object names[MOST_OUTPUTS];
     uint32_t count = 0, name_count = 0;
     for (size_t i = 0; i < SL_COUNT_OF(keys); i++) {
         const char *text = sl_nats_header_of(message, keys[i]);
@@ -81,10 +83,11 @@ static sl_code read_options(const sl_nats_message *message, sl_request *request,
                 (msgpack_object_kv){text_object(keys[i], strlen(keys[i])),
                                     i == 0 ? text_object(text, strlen(text)) : scalar_object(text)};
     }
-    for (size_t i = 0; i < message->letter.header_count; i++) {
-        const sl_nats_header *header = &message->letter.headers[i];
-        if (strcmp(header->key, "outputs") == 0)
-            names[name_count++] = text_object(header->value, strlen(header->value));
+    for (const char *list = sl_nats_header_of(message, "outputs"); list; list = strchr(list, ',')) {
+        if (name_count == MOST_OUTPUTS)
+            return sl_fail(st, SL_TOO_LARGE, "option 'outputs': over %d names", MOST_OUTPUTS);
+        list += strspn(list, ", ");
+        names[name_count++] = text_object(list, strcspn(list, ","));
     }
     if (name_count)
         entries[count++] = (msgpack_object_kv){

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import weakref
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, overload
@@ -13,7 +13,7 @@ from . import _feeder
 from ._async_connection import AsyncConnection
 from ._async_map import AsyncResults, Window
 from ._endpoint import CLOSED, DEFAULT_ADDRESS, Endpoint
-from ._errors import DisconnectedError, Error, InvalidInputError
+from ._errors import DisconnectedError, Error, InvalidInputError, NotFoundError
 from ._feeder import DEFAULT_WINDOW
 from ._session import Notification, checked_timeout, infer_options, notification
 from ._tensors import Inputs, Outputs, decode
@@ -56,8 +56,9 @@ class AsyncClient:
         *,
         token: str | None = None,
         timeout: float | None = None,
+        nats_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._endpoint = Endpoint(address, token, timeout)
+        self._endpoint = Endpoint(address, token, timeout, nats_options)
         self._subscriptions: weakref.WeakSet[AsyncSubscription] = weakref.WeakSet()
         self._closed = False
         self._connection: AsyncConnection | None = None
@@ -85,8 +86,8 @@ class AsyncClient:
         declared = session.declared(pipeline)
         try:
             return decode(await exchange(session.infer(inputs, pipeline, options, timeout)))
-        except InvalidInputError:
-            with suppress(Error):  # a reload may have changed the input's type
+        except (InvalidInputError, NotFoundError):
+            with suppress(Error):  # a reload or a new worker may have changed what is served
                 await self.describe(timeout=timeout)
             if session.declared(pipeline) == declared or stream is not None:
                 raise

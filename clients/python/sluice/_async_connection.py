@@ -31,12 +31,8 @@ class AsyncConnection(asyncio.Protocol):
     async def open(self, method: str, parameters: Sequence[Any]) -> Any:
         """Connects, authenticates and makes the first call. A failure closes the connection."""
         endpoint = self._endpoint
-        if endpoint.path:
-            dial = self.loop.create_unix_connection(lambda: self, endpoint.path)
-        else:
-            dial = self.loop.create_connection(lambda: self, endpoint.host, endpoint.port)
         try:
-            await asyncio.wait_for(dial, endpoint.connect_timeout)
+            await asyncio.wait_for(self._dial(), endpoint.connect_timeout)
         except (OSError, asyncio.TimeoutError) as error:
             raise endpoint.unreachable(error) from error
         try:
@@ -109,6 +105,16 @@ class AsyncConnection(asyncio.Protocol):
         if not self._ended.is_set():
             self.abort()
             await self._ended.wait()
+
+    async def _dial(self) -> None:
+        endpoint = self._endpoint
+        if endpoint.over_nats:
+            bridged = await asyncio.to_thread(endpoint.dial_nats)
+            await self.loop.create_connection(lambda: self, sock=bridged)
+        elif endpoint.path:
+            await self.loop.create_unix_connection(lambda: self, endpoint.path)
+        else:
+            await self.loop.create_connection(lambda: self, endpoint.host, endpoint.port)
 
     def _flush(self) -> None:
         while self._outbox and self._writable and not self._transport.is_closing():

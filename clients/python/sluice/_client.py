@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeVar, overload
 from . import _feeder
 from ._connection import Connection
 from ._endpoint import CLOSED, DEFAULT_ADDRESS, Endpoint
-from ._errors import DisconnectedError, Error, InvalidInputError
+from ._errors import DisconnectedError, Error, InvalidInputError, NotFoundError
 from ._feeder import DEFAULT_WINDOW, Encode, End, Entry, Feeder
 from ._session import Notification, Request, checked_timeout, infer_options, notification
 from ._tensors import Inputs, Outputs, decode
@@ -83,6 +83,9 @@ class Client:
 
     `address` is HOST:PORT, [IPV6]:PORT or unix:PATH. `token` defaults to $SLUICE_TOKEN. `timeout`
     is in seconds, for connecting and for each call that does not give its own.
+
+    With nats://HOST:PORT it reaches the workers behind that server. `nats_options` then go to
+    nats-py's `connect`, and `timeout` defaults to a minute.
     """
 
     def __init__(
@@ -91,8 +94,9 @@ class Client:
         *,
         token: str | None = None,
         timeout: float | None = None,
+        nats_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._endpoint = Endpoint(address, token, timeout)
+        self._endpoint = Endpoint(address, token, timeout, nats_options)
         self._subscriptions: weakref.WeakSet[Subscription] = weakref.WeakSet()
         self._closed = False
         self._connection = Connection(self._endpoint)
@@ -121,8 +125,8 @@ class Client:
         declared = session.declared(pipeline)
         try:
             return decode(exchange(session.infer(inputs, pipeline, options, timeout)))
-        except InvalidInputError:
-            with suppress(Error):  # a reload may have changed the input's type
+        except (InvalidInputError, NotFoundError):
+            with suppress(Error):  # a reload or a new worker may have changed what is served
                 self.describe(timeout=timeout)
             if session.declared(pipeline) == declared or stream is not None:
                 raise

@@ -22,6 +22,8 @@ _CHUNK_BYTES = 1 << 16
 
 
 def _dial(endpoint: Endpoint) -> socket.socket:
+    if endpoint.over_nats:
+        return endpoint.dial_nats()
     if not endpoint.path:
         return socket.create_connection((endpoint.host, endpoint.port), endpoint.connect_timeout)
     connected = socket.socket(socket.AF_UNIX)

@@ -56,7 +56,7 @@ class UnauthenticatedError(Error):
 
 
 class UnavailableError(Error):
-    """The server is shutting down."""
+    """The server is shutting down, or NATS has no worker for the request."""
 
     code = "unavailable"
 
