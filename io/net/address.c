@@ -145,6 +145,13 @@ void sl_socket_init(sl_socket *socket, uv_loop_t *loop, const sl_address *addres
     }
 }
 
+bool sl_socket_adopt(sl_socket *socket, int fd) {
+    const int error = socket->handle.type == UV_TCP ? uv_tcp_open(&socket->tcp, fd)
+                                                    : uv_pipe_open(&socket->pipe, fd);
+    if (error) close(fd);
+    return !error;
+}
+
 bool sl_socket_hung_up(const sl_socket *socket) {
     struct pollfd watched = {0}; /* errors and hang-ups are reported unasked */
     return uv_fileno(&socket->handle, &watched.fd) != 0 || poll(&watched, 1, 0) > 0;

@@ -44,6 +44,8 @@ typedef union {
 /* For the address's family; over TCP, without Nagle's delay and with keep-alive probes, which find
  * a peer that vanished. End it with uv_close. */
 void sl_socket_init(sl_socket *socket, uv_loop_t *loop, const sl_address *address);
+/* Gives it an accepted connection, which it closes if that fails. */
+bool sl_socket_adopt(sl_socket *socket, int fd);
 /* Whether the connection is reset or closed both ways, which libuv sees only by reading. */
 bool sl_socket_hung_up(const sl_socket *socket);
 /* Bytes written, to libuv or the kernel, that closing the socket could still lose. */

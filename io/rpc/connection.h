@@ -3,6 +3,7 @@
  * the results that it has subscribed to; auth.c asks it for the token. */
 #pragma once
 
+#include "io/net/listener.h"
 #include "io/rpc/inbox.h"
 #include "io/rpc/outbox.h"
 #include "io/rpc/server.h"
@@ -57,9 +58,8 @@ struct sl_rpc_server {
     sl_rpc_limits limits;
 
     sl_address address;
-    sl_socket listener;
+    sl_listener listener;
     bool listening;
-    bool accept_pending; /* a connection waits for memory */
 
     TAILQ_HEAD(, sl_connection) connections, turns;
     uv_idle_t turn;      /* runs before the loop next waits, if a connection wants it */

@@ -17,13 +17,10 @@ void sl_rpc_server_warn(sl_rpc_server *server, const char *text) {
     sl_log(SL_LOG_WARNING, "%s", text);
 }
 
-static void accept_connection(sl_rpc_server *server);
-
 static void on_tick(uv_timer_t *ticker) {
     sl_rpc_server *server = ticker->data;
-    if (server->accept_pending) accept_connection(server);
     if (server->closed) server->closing_ms += SL_RPC_TICK_MS;
-    bool busy = server->closed || server->accept_pending;
+    bool busy = server->closed != NULL;
     sl_connection *connection;
     TAILQ_FOREACH(connection, &server->connections, link) busy |= sl_connection_tick(connection);
     if (!busy) uv_timer_stop(ticker);
@@ -57,18 +54,21 @@ void sl_rpc_server_schedule(sl_connection *connection) {
     uv_idle_start(&connection->server->turn, on_turn);
 }
 
-/* libuv keeps the connection, and reports no other, until it is accepted. */
-static void accept_connection(sl_rpc_server *server) {
-    sl_connection *connection = sl_calloc(1, sizeof *connection);
-    server->accept_pending = !connection;
+static void on_accepted(sl_listener *listener, int fd) {
+    sl_rpc_server *server = SL_CONTAINER_OF(listener, sl_rpc_server, listener);
+    sl_connection *connection = fd >= 0 ? sl_calloc(1, sizeof *connection) : NULL;
     if (!connection) {
-        start_ticking(server);
+        sl_text text = {""};
+        sl_text_append(&text, "cannot accept a connection: %s",
+                       uv_strerror(fd < 0 ? fd : UV_ENOMEM));
+        sl_rpc_server_warn(server, text.text);
+        if (fd >= 0) close(fd);
         return;
     }
     sl_connection_init(connection, server);
     TAILQ_INSERT_TAIL(&server->connections, connection, link);
     bool fits = ++server->counts.open <= (uint64_t)server->limits.max_connections;
-    if (uv_accept(&server->listener.stream, &connection->socket.stream) == 0 && fits) {
+    if (sl_socket_adopt(&connection->socket, fd) && fits) {
         connection->number = ++server->counts.accepted;
         sl_log(SL_LOG_DEBUG, "socket connection %" PRIu64 " opened", connection->number);
         sl_rpc_server_schedule(connection);
@@ -77,18 +77,6 @@ static void accept_connection(sl_rpc_server *server) {
     server->counts.refused++;
     if (!fits) sl_rpc_server_warn(server, "refusing a connection: the limit is reached");
     sl_connection_close(connection);
-}
-
-/* Out of descriptors, libuv gives up a spare one to accept and close what is waiting. */
-static void on_connection(uv_stream_t *listener, int status) {
-    sl_rpc_server *server = listener->data;
-    if (status == 0) {
-        accept_connection(server);
-        return;
-    }
-    sl_text text = {""};
-    sl_text_append(&text, "cannot accept a connection: %s", uv_strerror(status));
-    sl_rpc_server_warn(server, text.text);
 }
 
 static sl_subscriber_counts count_subscribers(const sl_socket_counts *counts, size_t pipeline) {
@@ -126,40 +114,38 @@ sl_rpc_server *sl_rpc_server_create(sl_service *service, sl_budget *budget, sl_s
     return server;
 }
 
-static void on_handle_closed(uv_handle_t *handle) {
-    sl_rpc_server *server = handle->data;
+static void count_closed(sl_rpc_server *server) {
     if (--server->open_handles > 0) return;
     server->stats->socket = NULL;
     server->closed(server->closed_context, server->cut_off);
     sl_free(server);
 }
 
+static void on_handle_closed(uv_handle_t *handle) { count_closed(handle->data); }
+
+static void on_listener_closed(sl_listener *listener) {
+    count_closed(SL_CONTAINER_OF(listener, sl_rpc_server, listener));
+}
+
 sl_code sl_rpc_server_listen(sl_rpc_server *server, sl_address *address, sl_status *st) {
     int fd;
     SL_TRY(sl_address_listen(address, &fd, st));
     server->address = *address;
-    sl_socket *listener = &server->listener;
-    sl_socket_init(listener, server->service->loop, address);
-    listener->handle.data = server;
-    server->open_handles++;
-    server->listening = true;
-    int error = sl_address_is_unix(address) ? uv_pipe_open(&listener->pipe, fd)
-                                            : uv_tcp_open(&listener->tcp, fd);
-    if (error)
-        close(fd);
-    else
-        error = uv_listen(&listener->stream, SOMAXCONN, on_connection);
+    server->listener = (sl_listener){on_accepted, on_listener_closed};
+    const int error = sl_listener_open(&server->listener, server->service->loop, fd);
+    server->listening = !error;
+    server->open_handles += !error;
     if (!error) return SL_OK;
-    sl_rpc_server_stop_listening(server);
+    sl_address_remove(address);
     return sl_fail(st, SL_IO, "cannot listen on %s: %s", sl_address_text(address).text,
                    uv_strerror(error));
 }
 
 void sl_rpc_server_stop_listening(sl_rpc_server *server) {
     if (!server->listening) return;
-    server->listening = server->accept_pending = false;
+    server->listening = false;
     sl_address_remove(&server->address);
-    uv_close(&server->listener.handle, on_handle_closed);
+    sl_listener_close(&server->listener);
 }
 
 static bool is_ending(const sl_rpc_server *server) {

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import logging
 import random
 import signal
 import sys
@@ -135,6 +136,7 @@ def main():
     add("--disk", type=Path, help="a small file system of its own, such as a tmpfs, to fill up")
     options = parser.parse_args()
     kinds = STRIKES + [fill_the_sinks_disk] * bool(options.disk)
+    logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of writes to a killed worker
     start = time.monotonic()
     with (
         tempfile.TemporaryDirectory() as own,
@@ -145,9 +147,8 @@ def main():
             storm = Storm(Path(own), broker, options.seed, Path(store))
             strikes = draw(kinds, options.faults, options.seed)
             violations = asyncio.run(storm.run(options.requests, strikes))
-    print(
-        f"{storm.ledger.issued:,} requests and {len(strikes)} faults in {time.monotonic() - start:.0f} s"
-    )
+    seconds = time.monotonic() - start
+    print(f"{storm.ledger.issued:,} requests and {len(strikes)} faults in {seconds:.0f} s")
     for name, count in [*sorted(storm.struck.items()), *sorted(storm.ledger.counts.items())]:
         print(f"{count:11,}  {name}")
     print(f"{len(violations)} violations", *violations[:50], sep="\n")

@@ -7,13 +7,12 @@ import signal
 import socket
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 
-import nats
 from ledger import PIPELINE
 from site_under_test import eventually
 
 from cluster import config
 
-SPARE_BYTES = 4 << 20
+SPARE_RESULTS = 3000
 
 
 @asynccontextmanager
@@ -139,18 +138,18 @@ async def until_results_are_refused(storm, marks):
 
 
 async def fill_the_sinks_quota(storm, _):
-    """The limit lies above all that can still arrive, since one below would delete results."""
+    """The limit lies above all that can arrive meanwhile, since one below would delete results. It
+    counts messages, because at a limit of bytes nats-server 2.9 deletes some all the same."""
     store = storm.nats.jetstream(timeout=storm.patience_s)
     marks = [len(post.worker.log) for post in storm.posts]
     stream = await store.stream_info("RESULTS")
-    limit = stream.state.bytes + SPARE_BYTES
-    await store.update_stream(stream.config, max_bytes=limit, discard="new")
-    for size in 500_000, 20_000, 500, 0:
-        with suppress(nats.js.errors.APIError):
-            while True:
-                await store.publish("results", bytes(size))
+    limit = stream.state.messages + SPARE_RESULTS
+    await store.update_stream(stream.config, max_msgs=limit, discard="new")
+    for _ in range(SPARE_RESULTS):
+        await storm.nats.publish("results", b"")
+    await storm.nats.flush(storm.patience_s)
     await until_results_are_refused(storm, marks)
-    await store.update_stream(stream.config, max_bytes=-1, discard="new")
+    await store.update_stream(stream.config, max_msgs=-1, discard="new")
 
 
 async def fill_the_sinks_disk(storm, _):

@@ -214,6 +214,19 @@ def test_connection_limit(tmp_path: Path) -> None:
         assert is_served(server.connect())
 
 
+def test_with_no_descriptor_to_spare_open_connections_are_still_served(tmp_path: Path) -> None:
+    with serve(tmp_path, "double") as server:
+        first = server.connect()
+        assert is_served(first)
+        before = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (3, before[1]))
+        waiting = server.connect()
+        server.wait_for_log("cannot accept a connection: too many open files")
+        assert is_served(first)
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, before)
+        assert is_served(waiting)
+
+
 def test_running_out_of_descriptors_is_survived(tmp_path: Path) -> None:
     with serve(tmp_path, "double") as server:
         first = server.connect()
