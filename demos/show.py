@@ -71,7 +71,7 @@ def parser(name: str, description: str | None) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(
         prog=f"demos/run {name}",
         description=description,
-        epilog="The demos are search, images, fusion, voice, devices and overload: docs/demos.md.",
+        epilog="docs/demos.md describes this demo and the others.",
     )
     made.add_argument(
         "--seconds",

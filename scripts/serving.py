@@ -155,6 +155,12 @@ class Server:
         if not self.port:
             raise Failure(f"the server did not start:\n{self.log.strip()}", self.process.wait())
 
+    def wait_for(self, logged: str) -> None:
+        while logged not in self.log:
+            if self.process.poll() is not None:
+                raise self.ending()
+            time.sleep(0.01)
+
     def ending(self) -> Failure:
         self._reader.join()
         return Failure(f"the server ended with status {self.process.returncode}:\n{self.log}")

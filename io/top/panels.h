@@ -21,6 +21,7 @@ int sl_limiting_stage(const sl_watched *pipeline);
 void sl_draw_title(sl_pen *pen, const sl_watch *watch, const char *keys);
 void sl_draw_trouble(sl_pen *pen, const sl_watch *watch);
 void sl_draw_threads(sl_pen *pen, const sl_watch *watch);
+void sl_draw_nats(sl_pen *pen, const sl_watch *watch); /* if it is a worker there */
 /* Its name, its bottleneck and what fusion bought. */
 void sl_draw_verdict(sl_pen *pen, const sl_watch *watch, const sl_watched *pipeline);
 

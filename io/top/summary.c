@@ -117,6 +117,27 @@ void sl_draw_threads(sl_pen *pen, const sl_watch *watch) {
     sl_pen_return(pen);
 }
 
+void sl_draw_nats(sl_pen *pen, const sl_watch *watch) {
+    static const char *const counts[][2] = {
+        {"requests", "requests"},
+        {"jobs_done", "jobs done"},
+        {"jobs_failed", "failed"},
+        {"jobs_held", "held"},
+        {"jobs_redelivered", "redelivered"},
+        {"messages_lost", "messages lost"},
+    };
+    const json_t *nats = SL_AT(watch->stats, "nats");
+    if (!nats) return;
+    const bool connected = SL_NUMBER(nats, "connected") > 0;
+    put_item(pen, connected ? SL_GOOD : SL_LIMITING, connected ? "NATS" : "NATS not connected");
+    for (size_t i = 0; i < SL_COUNT_OF(counts); i++) {
+        sl_text item = sl_count_text(SL_NUMBER(nats, counts[i][0]));
+        sl_text_append(&item, " %s", counts[i][1]);
+        put_item(pen, SL_PLAIN, item.text);
+    }
+    sl_pen_return(pen);
+}
+
 static void draw_bottleneck(sl_pen *pen, const sl_watched *pipeline) {
     const json_t *bottleneck = SL_AT(pipeline->recent, "bottleneck");
     const char *kind = sl_json_text(bottleneck, "kind", "idle");

@@ -57,6 +57,7 @@ void sl_view_draw(const sl_watch *watch, size_t chosen, sl_canvas *canvas) {
     int stale_from = watch->trouble.code == SL_OK ? height : pen.y;
     if (count == 0) return;
     if (height >= CORES_ROWS) sl_draw_threads(&pen, watch);
+    sl_draw_nats(&pen, watch);
     pen.y += form.gap;
     sl_pen list = box(&pen, 1 + SL_MAX(height / 4, 1));
     sl_draw_pipelines(&list, watch, chosen);
@@ -73,6 +74,7 @@ static sl_code print_part(const sl_watch *watch, size_t index, int width, sl_sta
     if (index == SIZE_MAX) {
         sl_draw_title(&pen, watch, "");
         sl_draw_threads(&pen, watch);
+        sl_draw_nats(&pen, watch);
         sl_pen_return(&pen);
         sl_draw_pipelines(&pen, watch, SIZE_MAX);
     } else {

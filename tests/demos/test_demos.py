@@ -266,6 +266,13 @@ def test_images_of_ones_own(tmp_path: Path) -> None:
     assert "has no .jpg" in Demo("images", *options, "--pictures", tmp_path / "tiny").finish(2)
 
 
+def test_cluster(model: Path) -> None:
+    demo = Demo("cluster", "--model", model, "--seconds", 2)
+    assert demo.watch()[-1]["nats"]["jobs_done"] > 0
+    jobs, results, kills = numbers(r"^# jobs, # results; # worker", demo.finish())
+    assert jobs == results > 0 and kills == 1
+
+
 def test_overload() -> None:
     demo = Demo("overload", "--seconds", 3)
     readings = demo.watch()

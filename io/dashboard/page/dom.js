@@ -16,6 +16,18 @@ export function setText(target, text) {
   if (target.textContent !== text) target.textContent = text;
 }
 
+/** A figure in a list of them, which is made when it is first set. */
+export function setTile(list, id, label, value, note) {
+  let tile = byId(id);
+  if (!tile) {
+    tile = element("div.card", element("dt.muted", label), element("dd.value"), element("dd.muted"));
+    tile.id = id;
+    list.append(tile);
+  }
+  setText(tile.children[1], value);
+  setText(tile.children[2], note);
+}
+
 export const bar = () => element("span.bar", element("span"));
 
 export function fill(someBar, share) {

@@ -4,6 +4,7 @@ import { drawCharts } from "./charts.js";
 import { byId, setText } from "./dom.js";
 import { uptime } from "./format.js";
 import { buildGraph, updateGraph } from "./graph.js";
+import { updateNats } from "./nats.js";
 import { Feed, Refusal, token } from "./server.js";
 import { buildTabs, chosenName, updateSummary } from "./summary.js";
 import { nodeTimes, updateTimes } from "./times.js";
@@ -29,6 +30,7 @@ function render() {
   const times = nodeTimes(plan, stats.stages[plan.name]);
   setText(byId("server"), `${stats.process.version} · up ${uptime(stats.process.uptime_s)}`);
   updateSummary(plans, plan, stats, times);
+  updateNats(stats.nats);
   updateGraph(stats.stages[plan.name], stats.recent[plan.name], times);
   updateTimes(times);
   drawCharts(samples, plan.name, stats.history.threads);

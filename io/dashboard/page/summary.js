@@ -1,6 +1,6 @@
 // What is read first: the pipelines, the bottleneck and the headline figures.
 
-import { byId, element, setText } from "./dom.js";
+import { byId, element, setText, setTile } from "./dom.js";
 import { counted, number, percent, sum, time } from "./format.js";
 import { byOperator } from "./times.js";
 
@@ -72,16 +72,7 @@ function figures(plan, stats) {
 }
 
 function updateFigures(plan, stats) {
-  for (const [key, label, value, note] of figures(plan, stats)) {
-    let tile = byId(`figure-${key}`);
-    if (!tile) {
-      tile = element("div.card", element("dt.muted", label), element("dd.value"), element("dd.muted"));
-      tile.id = `figure-${key}`;
-      byId("figures").append(tile);
-    }
-    setText(tile.children[1], value);
-    setText(tile.children[2], note);
-  }
+  for (const [key, ...texts] of figures(plan, stats)) setTile(byId("figures"), `figure-${key}`, ...texts);
   byId("figure-errors").classList.toggle("error", stats.recent[plan.name].errors_per_s > 0);
 }
 

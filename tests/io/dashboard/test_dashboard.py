@@ -9,9 +9,11 @@ import wave
 
 import numpy as np
 import pytest
+from broker import Broker
 from playwright.sync_api import expect, sync_playwright
 
-from harness import BINARY, PATIENCE_S, Server
+import cluster
+from harness import BINARY, PATIENCE_S, Server, sluice
 
 pytestmark = pytest.mark.once
 expect.set_options(timeout=PATIENCE_S * 250)
@@ -350,3 +352,22 @@ def test_a_token_a_lost_server_and_a_restart(folder, page):
         expect(figure(page, "answered")).to_have_text("0")
         expect(page.locator("#trouble")).to_be_hidden()
         expect(page.locator(".repeat > p")).to_have_text(f"{LAYERS} × 5 stages")
+
+
+def test_a_worker_shows_its_nats_counters(page, tmp_path):
+    with (
+        Broker(tmp_path) as broker,
+        cluster.Worker(
+            broker.url, cluster.config(tmp_path, cluster.DOUBLE), "--http", "127.0.0.1:0"
+        ) as worker,
+    ):
+        with cluster.Peer(broker.url) as peer:
+            peer.send_all("sluice.infer.double", [{"x": [1]}] * 7)()
+        page.goto(worker.url)
+        expect(page.locator("#nats-requests .value")).to_have_text("7")
+        expect(page.locator("#nats-state .value")).to_have_text("Connected")
+        broker.kill()
+        expect(page.locator("#nats-state .value")).to_have_text("Not connected")
+        shown = sluice("top", "--connect", worker.url).stdout
+        assert re.search("NATS not connected +7 requests +0 jobs done", shown)
+        page.goto("about:blank")

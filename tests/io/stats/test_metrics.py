@@ -10,9 +10,11 @@ import urllib.request
 from itertools import pairwise
 
 import pytest
+from broker import Broker
 from prometheus_client.parser import text_string_to_metric_families
 from stats_pipelines import CONFIGS, reload, target, wait_for_old_plans
 
+from cluster import DOUBLE, Worker, config
 from harness import ROOT, RpcError, Server
 
 ODD_STAGE = 'a "b" \\n\\ {c},le="1"} 7 # é'
@@ -74,11 +76,16 @@ def test_conventions(server):
             assert counts == sorted(counts) and counts[-1] == count and total >= 0
 
 
-def test_the_manual_lists_every_metric_and_no_other(server):
+def test_the_manual_lists_every_metric_and_no_other(server, tmp_path):
+    with (
+        Broker(tmp_path) as broker,
+        Worker(broker.url, config(tmp_path, DOUBLE), "--http", "127.0.0.1:0") as worker,
+    ):
+        pages = get(server, "/metrics")[1] + get(worker, "/metrics")[1]
     manual = (ROOT / "docs" / "monitoring.md").read_text().partition("## Metrics")[2]
     rows = [line.split("|")[1] for line in manual.splitlines() if line.startswith("| `")]
     listed = re.findall(r"`((?:sluice|process)_\w+)", "".join(rows))
-    assert sorted(listed) == sorted(re.findall(r"# TYPE (\w+)", get(server, "/metrics")[1]))
+    assert sorted(listed) == sorted(set(re.findall(r"# TYPE (\w+)", pages)))
 
 
 def test_names_stay_text(server):
