@@ -13,6 +13,7 @@ from broker import Broker
 from playwright.sync_api import expect, sync_playwright
 
 import cluster
+import sluice as sluice_client
 from harness import BINARY, PATIENCE_S, Server, sluice
 
 pytestmark = pytest.mark.once
@@ -361,8 +362,8 @@ def test_a_worker_shows_its_nats_counters(page, tmp_path):
             broker.url, cluster.config(tmp_path, cluster.DOUBLE), "--http", "127.0.0.1:0"
         ) as worker,
     ):
-        with cluster.Peer(broker.url) as peer:
-            peer.send_all("sluice.infer.double", [{"x": [1]}] * 7)()
+        with sluice_client.Client(broker.url) as client:
+            assert len(list(client.map([[1]] * 7))) == 7
         page.goto(worker.url)
         expect(page.locator("#nats-requests .value")).to_have_text("7")
         expect(page.locator("#nats-state .value")).to_have_text("Connected")
