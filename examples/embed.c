@@ -68,7 +68,7 @@ int main(int argc, char *argv[]) {
     char *problems;
     sluice_code code = sluice_open(&target, 1, &settings, &engine, &problems);
     if (code != SLUICE_OK) {
-        fputs(problems ? problems : sluice_code_name(code), stderr);
+        fputs(problems ? problems : "out of memory\n", stderr);
         sluice_free(problems);
         return 2;
     }
