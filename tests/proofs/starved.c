@@ -1,8 +1,8 @@
-/* `sluice` with an allocator that fails on demand, for starving.py.
+/* Gives a program an allocator that fails on demand, for starving.py.
  *
  * For each byte on standard input it forks and runs its command line, which spares each run the
- * loading of libraries. A run writes its results to the file "stdout", and its log between two
- * lines of ours on standard error. */
+ * loading of libraries. A run reads the file "stdin" and writes "stdout". Its log stands between
+ * two lines of ours on standard error. */
 #include <execinfo.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -28,7 +28,7 @@ static struct {
 
 /* The linker's names. */
 extern const char program_start[] __asm__("__executable_start");
-int sluice_main(int argc, char *argv[]) __asm__("__real_main");
+int program_main(int argc, char *argv[]) __asm__("__real_main");
 int starved_main(int argc, char *argv[]) __asm__("__wrap_main");
 
 static void note_callers(void) {
@@ -54,10 +54,10 @@ static void release(void *block) {
 
 static int run(int argc, char *argv[]) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (!freopen("/dev/null", "r", stdin) || !freopen("stdout", "w", stdout)) abort();
+    if (!freopen("stdin", "r", stdin) || !freopen("stdout", "w", stdout)) abort();
     fprintf(stderr, "starved: began %d\n", getpid());
     sl_allocator_set(&(sl_allocator){resize, release});
-    return sluice_main(argc, argv);
+    return program_main(argc, argv);
 }
 
 int starved_main(int argc, char *argv[]) {

@@ -125,19 +125,22 @@ def encoder_checkpoint():
     return checkpoint(Path(encoder()[0]), Path("checkpoint")), *texts()
 
 
-def search():
+def precomputed():
     """It embeds a constant while it loads."""
-    Path("corpus.txt").write_text("lock\nweir\ngate\n")
+    np.save("x.npy", weights(2, 8))
     nodes = {
         "known": {"op": "model", "path": encoder()[0], "input": "corpus"},
-        "query": {"op": "model", "path": "encoder", "input": "text"},
         "across": {"op": "transpose", "input": "known", "perm": [1, 0]},
-        "scores": {"op": "matmul", "inputs": ["query", "across"]},
+        "scores": {"op": "matmul", "inputs": ["x", "across"]},
     }
-    sections = {"inputs": {"text": TEXT}, "constants": {"corpus": {"file": "corpus.txt"}}}
-    Path("query.txt").write_text("a sluice\n")
-    target = pipeline("search", **sections, nodes=nodes, outputs={"scores": "scores"})
-    return target, "--input", "query.txt"
+    target = pipeline(
+        "precomputed",
+        inputs={"x": {"dtype": "float32", "shape": ["rows", 8]}},
+        constants={"corpus": {"file": "texts.txt"}},
+        nodes=nodes,
+        outputs={"scores": "scores"},
+    )
+    return target, "--input", "x.npy"
 
 
 def subwords():
@@ -190,3 +193,31 @@ def table(kind="csv"):
         outputs={"called": "name", "odds": "odds"},
     )
     return target, "--input", f"table.{kind}", "--column", "x=a,b"
+
+
+def faulty():
+    """It has a problem in every section, and in the files that it inlines."""
+    inner = pipeline(
+        "inner",
+        parameters={"gain": {"choices": [1, 2]}},
+        inputs={"x": ROWS},
+        nodes={"y": {"op": "ad", "inputs": ["x", "x"]}},
+        outputs={"y": "y"},
+    )
+    onnx_model("odd.onnx", [node("Odd", "x", "y")], {"x": ("int64", ["n"])}, ["y"])
+    nodes = {
+        "best": {"op": "top_k", "input": "x", "k": 1, "axsi": 0},
+        "sum": {"op": "add", "inputs": ["best.value", "nowhere"], "group": "absent"},
+        "loop": {"op": "neg", "input": "loop"},
+        "file": {"op": "pipeline", "path": inner, "input": "x", "parameters": {"gain": 3}},
+        "odd": {"op": "onnx", "path": "odd.onnx", "input": "x"},
+    }
+    return pipeline(
+        "faulty",
+        inputs={"x": ROWS, "y": {"dtype": "flaot32", "shape": ["rows"]}},
+        constants={"lost": {"file": "lost.npy"}, "ragged": {"value": [[1], [2, 3]]}},
+        state={"total": {**ROWS, "next": "summ"}},
+        nodes=nodes,
+        outputs={"sum": "sum", "other": "file.z"},
+        sinks={"screen": {"kind": "stdot"}},
+    )

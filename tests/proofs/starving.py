@@ -18,7 +18,6 @@ from pathlib import Path
 
 from harness import BINARY, PATIENCE_S, SANITIZER_REPORT, TOTALS
 
-PROGRAM = BINARY.parent / "tests" / "proofs" / "starved"
 SANITIZED = "sanitize=" in (BINARY.parent / "compile_commands.json").read_text()
 SAMPLE = 6 if SANITIZED else 40  # of each scenario's allocations
 NEVER = 1 << 62
@@ -37,12 +36,14 @@ class Ledger(ctypes.Structure):
 class Starved:
     """A command, which runs in the current folder."""
 
-    def __init__(self, *args):
+    def __init__(self, *args, program="starved"):
+        self.program = BINARY.parent / "tests" / "proofs" / program
+        Path("stdin").touch()
         Path("ledger").write_bytes(bytes(Ledger()))
         with open("ledger", "r+b") as file:
             self.ledger = Ledger.from_buffer(mmap.mmap(file.fileno(), 0))
         self.parent = subprocess.Popen(
-            [PROGRAM, *map(str, args)],
+            [self.program, *map(str, args)],
             bufsize=0,
             stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -66,7 +67,7 @@ class Starved:
             left = max(give_up - time.monotonic(), 0)
             assert select.select([self.parent.stderr], [], [], left)[0], "it hangs"
             more = self.parent.stderr.read(1 << 16)
-            assert more, f"{PROGRAM} has gone"
+            assert more, f"{self.program} has gone"
             self.log += more.decode(errors="replace")
         return found
 
@@ -111,7 +112,7 @@ class Starved:
                 self.logged(ENDED)
 
     def callers(self):
-        command = ["addr2line", "-fsp", "-e", PROGRAM, *map(hex, self.ledger.callers)]
+        command = ["addr2line", "-fsp", "-e", self.program, *map(hex, self.ledger.callers)]
         lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
         return " < ".join(line for line in lines[1:] if not line.startswith("??"))
 

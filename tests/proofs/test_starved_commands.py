@@ -28,7 +28,8 @@ COMMANDS = {
     "unfused": lambda: run(*targets.ranking(), "--stage-per-node", "--trace", "trace.json"),
     "sound": lambda: run(*targets.sound()),
     "subwords": lambda: run(*targets.subwords()),
-    "search": lambda: run(*targets.search(), "--precision", "int8"),
+    "precomputed": lambda: run(*targets.precomputed(), "--no-fuse"),
+    "int8": lambda: run(*targets.ranking(), "--precision", "int8"),
     "onnx": lambda: run(*targets.network()),
     "model_folder": lambda: run(*targets.encoder()),
     "checkpoint": lambda: run(*targets.encoder_checkpoint()),
@@ -80,3 +81,64 @@ def test_a_starved_command(name, tmp_path, monkeypatch):
 
     with Starved(*COMMANDS[name]()) as command:
         command.sweep(scenario)
+
+
+def bad_rows():
+    target = targets.table()
+    Path("table.csv").write_bytes(b"name,a,b\nlock,1,2\nweir,x,2\n\xff,1,2\nshort\ngate,3,4\n")
+    return run(*target, output="out")
+
+
+FAILING = {"problems": lambda: ("check", targets.faulty()), "bad_rows": bad_rows}
+
+
+@pytest.mark.parametrize("name", FAILING)
+def test_a_starved_command_that_fails_anyway(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    usual = []
+
+    def scenario():
+        with command.starving():
+            command.begin()
+            status = command.end()
+        said = re.findall(r"yaml:\d+:\d+", command.log), take_results()
+        if not command.failing:
+            assert "memory" not in command.log and (said[0] or "out/errors.jsonl" in said[1])
+            usual.append(said)
+        assert status in (1, 2) and (said in usual or "memory" in f"{command.log}{said}")
+
+    with Starved(*FAILING[name]()) as command:
+        command.sweep(scenario)
+
+
+def test_a_starved_program_on_the_library(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("stdin").write_text("lock\nweir\n")
+    target = targets.pipeline(
+        "ids",
+        inputs={"text": targets.TEXT},
+        nodes={
+            "ids": {"op": "tokenize", "input": "text", "tokenizer": "encoder/tokenizer.json"},
+            "real": {"op": "cast", "input": "ids", "to": "float32"},
+            "most": {"op": "reduce_max", "input": "real", "axes": [1]},
+        },
+        outputs={"embedding": "most"},
+    )
+    targets.encoder()
+    usual = []
+
+    def scenario():
+        with embed.starving():
+            embed.begin()
+            status = embed.end()
+        lines = Path("stdout").read_text().splitlines()
+        if not embed.failing:
+            assert len(lines) == 2, embed.log
+            usual.extend(lines)
+        if status == 0:
+            assert lines == usual
+        else:
+            assert set(lines) <= set(usual) and re.search("memory|overloaded", embed.log)
+
+    with Starved(target, program="starved_embed") as embed:
+        embed.sweep(scenario)
