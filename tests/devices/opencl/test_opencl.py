@@ -270,6 +270,19 @@ def test_a_kernel_that_does_not_compile_is_an_error_at_start(driver, lookup, tmp
     assert "kernel copy: clBuildProgram gave CL_BUILD_PROGRAM_FAILURE (-11): " in done.stderr
 
 
+def test_a_device_that_fails_in_a_reload_leaves_the_old_plan(driver, lookup, tmp_path):
+    with Server(lookup, env=driver.env) as server:
+        client = server.connect()
+        np.save(tmp_path / "table.npy", TABLE + 1)
+        driver.behave("allocation")
+        server.process.send_signal(signal.SIGHUP)
+        server.wait_for_log("clCreateBuffer gave CL_MEM_OBJECT_ALLOCATION_FAILURE")
+        server.wait_for_log("the reload failed")
+        driver.behave()
+        assert_looks_up(client)
+        assert health(client) == (0, False)
+
+
 def test_without_a_platform_the_error_says_what_to_install(opencl, lookup, tmp_path):
     (tmp_path / "vendors").mkdir()
     done = sluice("explain", lookup, env={"OCL_ICD_VENDORS": tmp_path / "vendors"})

@@ -206,6 +206,18 @@ def test_bad_numbers_cost_neither_other_rows_nor_the_state():
     assert sorted(map(int, re.findall(r"in.npy, row (\d+): ", done.stderr))) == bad
 
 
+@pytest.mark.parametrize(("failures", "total"), [(15, 3), (16, 1)])
+def test_sixteen_failures_in_a_row_start_the_state_anew(failures, total):
+    nodes = {
+        "entry": {"op": "gather", "inputs": ["table", "x"]},
+        "sum": {"op": "add", "inputs": ["total", "entry"]},
+    }
+    x, constants = np.array([2, *[9] * failures, 1]), {"table": integer([0, 1, 2])}
+    done = serve(numbers(x, constants=constants, state=TOTAL, nodes=nodes, outputs={"y": "sum"}))
+    assert column(done.stdout) == [2, total]
+    assert ("goes on with a fresh state" in done.stderr) == (failures == 16)
+
+
 def test_tables_and_folders():
     Path("a.txt").write_text("Export\nfrage:p:q\nwo:1,5:2\nbad\nwie:3:4\n")
     Path("b.jsonl").write_text('{"x": "was", "z": [5, 6]}')
@@ -326,6 +338,23 @@ def test_reloads_lose_no_row(ordered):
     out = Path("out.jsonl").read_text()
     assert np.array(column(out), int).ravel().tolist() == list(range(count + 1))
     assert column(out, "version")[-1] == 3
+
+
+def test_a_source_that_outlasts_a_reloads_drain_starts_anew():
+    more = {
+        "nodes": {"w": {"op": "window", "input": "x", "size": 2, "hop": 1}},
+        "outputs": {"y": "w", "version": "version"},
+    }
+    with Piped(stamped(0, **more), "--drain-timeout", "1ms") as server:
+        server.stdin.write(b"a\nb\n")
+        assert server.line() == {"y": ["a", "b"], "version": 0}
+        stamped(1, **more)
+        server.send_signal(signal.SIGHUP)
+        server.logged("old plans have drained")
+        server.stdin.write(b"c\nd\n")
+        assert server.line() == {"y": ["c", "d"], "version": 1}
+        server.stdin.close()
+        assert "fresh state" in server.ends()
 
 
 def test_a_stream_keeps_its_state_on_the_old_plan():

@@ -293,6 +293,19 @@ def test_an_interrupted_run_leaves_nothing() -> None:
     assert not Path("out").exists()
 
 
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_keeps_the_earlier_output(how: signal.Signals) -> None:
+    Path("out.jsonl").write_text("earlier")
+    with start(echo("string", "rows"), "--input", "-", "--output", "out.jsonl") as process:
+        assert process.stdin
+        process.stdin.write(b"more than a pipe holds\n" * 50000)
+        assert list(Path().glob("out.jsonl.*.part"))
+        process.send_signal(how)
+        assert process.wait(PATIENCE_S) == -how
+    assert Path("out.jsonl").read_text() == "earlier"
+    assert len(list(Path().glob("*.part"))) == (how == signal.SIGKILL)
+
+
 def test_reading_stops_while_nobody_takes_the_results() -> None:
     with start(
         echo("string", "rows"), "--input", "-", "--cores", str(min(os.sched_getaffinity(0)))

@@ -8,7 +8,7 @@ import pytest
 from broker import Broker
 
 from cluster import DOUBLE, TOTAL, WIDE, Peer, Worker, config, lists, packed, slow, until
-from harness import sluice
+from harness import BINARY, sluice
 
 JOBS = """
 sources: {in: {kind: jetstream, subject: jobs, errors: errors, consumer: c, ack_wait: 1s}}
@@ -128,6 +128,23 @@ def test_results_that_nats_will_never_take(tmp_path):
             assert ["payload" in reports[f"JOBS.{n}"] for n in (2, 3, 4, 5)] == [1, 1, 0, 0]
             assert list(by_job(peer.stored("R", 1))) == ["JOBS.1"]
             until(lambda: settled(peer))
+
+
+def test_an_internal_error_is_reported_at_the_fifth_delivery(tmp_path, broker, peer):
+    faulty = f"""
+plugins: ["{BINARY.parent}/tests/nodes/plugin/libprobes.so"]
+inputs: {{x: {{dtype: int64, shape: [rows]}}}}
+nodes: {{y: {{op: probe_shift, input: x}}}}
+outputs: {{y: y}}
+"""
+    with worker(broker, config(tmp_path, faulty + JOBS)) as one:
+        peer.submit("jobs", {"x": [np.iinfo(np.int64).min]}, {"x": [1]})
+        (report,) = (msgpack.unpackb(message.data) for message in peer.stored("ERRORS", 1))
+        assert (report["sequence"], report["error"]["code"]) == (1, "internal")
+        assert list(by_job(peer.stored("RESULTS", 1))) == ["JOBS.2"]
+        until(lambda: settled(peer))
+        counts = one.counts()
+        assert [counts[f"jobs_{end}"] for end in ("returned", "failed", "done")] == [4, 1, 1]
 
 
 def test_an_operators_own_stream_and_consumer(tmp_path, broker, peer):
