@@ -166,6 +166,7 @@ static sl_code rebuild(const encoder *e, const sl_node *old, sl_node *before) {
     if (!node) return sl_no_memory(e->m->st);
     for (int i = 0; i < old->in_count; i++) {
         int axes = token_axes(e, old, i);
+        if (axes < 0) return sl_no_memory(e->m->st); /* nothing else changes the guard's answer */
         if (axes) SL_TRY(get_packed(e, old->in[i], axes, before, &node->in[i]));
     }
     if (layer) node->in[SL_ATTENTION_OFFSETS] = e->kept->out[SL_KEPT_OFFSETS];
