@@ -30,6 +30,7 @@ SCENES = [
     "ring 1 1 1",
     "ring 2 1 1",
     "ring 1 1 2",
+    "ring 3 2 2",
     "pool crew stopped",
     "pool apart stages=2",
     "pool moved",
@@ -50,10 +51,22 @@ SCENES = [
     "pool asleep reloaded",
     "pool asleep jobs=1 together slow",
     "pool asleep jobs=2 requests=0 slow",
-    "pool asleep workers=3 crew stopped",
+    "pool asleep workers=3 requests=2 together replicas=2 crew",
 ]
 LARGE_SCENES = [
-    "ring 3 2 2",
+    "ring 2 1 2",
+    "ring 2 2 3",
+    "pool requests=2",
+    "pool requests=2 replicas=2 slow",
+    "pool requests=2 together replicas=2 crew stopped",
+    "pool requests=2 together stages=2",
+    "pool device stopped",
+    "pool held batch=2 crew",
+    "pool reloaded stopped",
+    "pool jobs=1 together slow",
+    "pool workers=3 crew",
+    "pool asleep requests=2 quick",
+    "pool asleep requests=3 together stages=2 apart",
 ]
 
 # A fault: the scene that shows it, a file, some of its text, and what replaces that.
