@@ -17,10 +17,11 @@ static void add_word(sl_bytes *request, const char *text) {
 static sl_bytes make_request(sl_string input) {
     sl_bytes request = {0};
     add(&request, sl_fuzz_until(&input, '\n'));
-    add_word(&request, " HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n");
+    add_word(&request, " HTTP/1.1\r\nHost: localhost\r\n");
     sl_string header = sl_fuzz_until(&input, '\n');
     add(&request, header);
     if (header.size > 0) add_word(&request, "\r\n");
+    add_word(&request, "Connection: close\r\n");
 
     sl_text lengths = {""};
     sl_string json = {input.data, 0};
@@ -45,8 +46,10 @@ static void check_reply(sl_string reply) {
     sl_string head = {reply.data, (size_t)(end + 4 - reply.data)};
     SL_REQUIRE(!has(head, " 500 Internal"));
     if (!has(head, "application/json") || head.size == reply.size) return;
-    json_t *json = json_loadb(end + 4, reply.size - head.size,
-                              JSON_ALLOW_NUL | JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
+    /* A line that ends the headers early makes two requests, so another reply may follow. */
+    size_t flags =
+        JSON_ALLOW_NUL | JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_DISABLE_EOF_CHECK;
+    json_t *json = json_loadb(end + 4, reply.size - head.size, flags, NULL);
     SL_REQUIRE(json);
     json_decref(json);
 }

@@ -13,7 +13,7 @@
 /* The limits are low, so that short inputs pass them. */
 enum { MEMORY_BYTES = 64 << 20, MESSAGE_BYTES = 96 << 10, VALUES = 3000, CONNECTIONS = 64 };
 /* An HTTP client that ends its side has left, so it does that only if the server waits for more. */
-enum { HTTP_PATIENCE_MS = 100 };
+enum { HTTP_PATIENCE_MS = 20 };
 
 static const char *const targets[] = {"embed.yaml", "rank.yaml", "types.yaml", "sum.yaml",
                                       "file.yaml"};
