@@ -60,7 +60,7 @@ class Broker:
 
     def stop(self) -> None:
         self.process.terminate()
-        self.process.wait()
+        self.process.wait(PATIENCE_S)
 
     def kill(self) -> None:
         self.process.kill()

@@ -69,6 +69,7 @@ class Storm:
         share = requests / max(len(strikes), 1)
         for index, strike in enumerate(strikes):
             await self._allow((index + 1) * share, (index + self.chance.uniform(0.1, 0.4)) * share)
+            print(f"{self.ledger.issued:,}: {strike.__name__}", file=sys.stderr)
             await strike(self, self.chance.choice(self.posts))
             self.struck[strike.__name__.replace("_", " ")] += 1
             for post in self.posts:

@@ -12,7 +12,7 @@ from site_under_test import eventually
 
 from cluster import config
 
-SPARE_RESULTS = 3000
+SPARE_RESULTS, SPARE_JOBS = 3000, 50
 
 
 @asynccontextmanager
@@ -58,20 +58,21 @@ async def pause_nats(storm, _):
 
 
 async def start_nats_again(storm, end):
-    async with losing_messages(storm):
-        marks = [len(post.worker.log) for post in storm.posts]
-        await asyncio.to_thread(end)
-        await asyncio.to_thread(storm.broker.start)
-        for post, mark in zip(storm.posts, marks, strict=True):
-            await post.logs("is back", mark)
+    marks = [len(post.worker.log) for post in storm.posts]
+    await asyncio.to_thread(end)
+    await asyncio.to_thread(storm.broker.start)
+    for post, mark in zip(storm.posts, marks, strict=True):
+        await post.logs("is back", mark)
 
 
 async def restart_nats(storm, _):
-    await start_nats_again(storm, storm.broker.stop)
+    async with losing_messages(storm):
+        await start_nats_again(storm, storm.broker.stop)
 
 
 async def kill_nats(storm, _):
-    await start_nats_again(storm, storm.broker.kill)
+    async with losing_messages(storm):
+        await start_nats_again(storm, storm.broker.kill)
 
 
 async def reset_a_link_to_nats(storm, post):
@@ -131,8 +132,8 @@ async def until_results_are_refused(storm, marks):
         logs = (post.worker.log[mark:] for post, mark in zip(storm.posts, marks, strict=True))
         return any("trying again" in log for log in logs)
 
-    await storm.jobs.send(storm.ledger.issue("jobs"))
-    await storm.jobs.send(storm.ledger.issue("jobs"))  # one of the two has a result
+    for _ in range(SPARE_JOBS):  # more than fit in a file's last page
+        await storm.jobs.send(storm.ledger.issue("jobs"))
     storm.ledger.require(await eventually(told), "no worker has told of the full sink")
     await asyncio.sleep(0.3)
 
@@ -155,12 +156,13 @@ async def fill_the_sinks_quota(storm, _):
 async def fill_the_sinks_disk(storm, _):
     """Needs JetStream's files on a small file system of their own."""
     marks = [len(post.worker.log) for post in storm.posts]
-    with open(storm.disk / "ballast", "wb", buffering=0) as ballast, suppress(OSError):
-        while await asyncio.to_thread(ballast.write, bytes(1 << 22)):
-            pass
-    await until_results_are_refused(storm, marks)
-    (storm.disk / "ballast").unlink()
-    await restart_nats(storm, None)  # which has switched JetStream off
+    async with losing_messages(storm):
+        with open(storm.disk / "ballast", "wb", buffering=0) as ballast, suppress(OSError):
+            while await asyncio.to_thread(ballast.write, bytes(1 << 22)):
+                pass
+        await until_results_are_refused(storm, marks)
+        (storm.disk / "ballast").unlink()
+        await start_nats_again(storm, storm.broker.kill)  # version 2.9 hangs after such a write
 
 
 STRIKES = [
