@@ -33,12 +33,14 @@ is_installed() {
     [[ $(dpkg-query -W -f '${db:Status-Status} ' "${names[@]}" 2>/dev/null) =~ (^| )installed ]]
 }
 
+is_offered() { [[ $(LC_ALL=C apt-cache policy "$1") == *'Candidate: '[0-9]* ]]; }
+
 # Prints the first of a PACKAGE's names that apt can install, else the last, for apt to refuse.
 installable_name() {
     local names name
     IFS='|' read -ra names <<<"$1"
     for name in "${names[@]}"; do
-        [[ $(LC_ALL=C apt-cache policy "$name") == *'Candidate: '[0-9]* ]] && break
+        is_offered "$name" && break
     done
     echo "$name"
 }
@@ -70,6 +72,21 @@ need_packages() {
     done
     quietly "${apt[@]}" install -y --no-install-recommends -o DPkg::Lock::Timeout=120 "${names[@]}" ||
         die "could not install ${names[*]}"
+}
+
+# want_packages NAME...: the same for those that some releases lack. They are left out if apt's lists
+# do not have them, so call it after need_packages, which has updated those on a new system.
+want_packages() {
+    has_apt || return 0
+    local name offered=()
+    for name; do
+        if is_installed "$name" || is_offered "$name"; then
+            offered+=("$name")
+        else
+            say "warning: apt does not offer $name, so what needs it is left out"
+        fi
+    done
+    need_packages "${offered[@]}"
 }
 
 # build_in FOLDER [TARGET...]: ninja, silent if there is nothing to do. Its line per file is

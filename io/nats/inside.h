@@ -52,6 +52,7 @@ typedef struct sl_nats_consumer {
     bool ready, announced;
     uint64_t setup_ms; /* when to try next */
     sl_text stream;
+    bool shares_stream;                                   /* with its results or errors */
     int64_t ack_wait_ms, most_batch, most_bytes, pull_ms; /* as JetStream has them */
 
     int64_t window, held, held_bytes, asked; /* jobs, but for the third */

@@ -69,6 +69,8 @@ static const char *fault_of(const sl_nats_consumer *c, const json_t *config) {
     if (strcmp(sl_json_text(config, "ack_policy", ""), "explicit") != 0)
         return "its ack_policy is not explicit, so it could lose jobs";
     if (sl_json_flag(config, "headers_only", false)) return "it delivers only headers";
+    if (!*filter && c->shares_stream)
+        return "it has no filter_subject, so it would deliver results";
     if (*filter && strcmp(filter, subject_at(c, 0)) != 0)
         return "it reads another subject; give this source another 'consumer'";
     return NULL;
@@ -122,6 +124,9 @@ static void found(sl_nats_consumer *c, const char *stream) {
     if (c->subjects_found++ == 0) {
         c->stream = (sl_text){""};
         sl_text_append(&c->stream, "%s", stream);
+        c->shares_stream = false;
+    } else {
+        c->shares_stream |= strcmp(stream, c->stream.text) == 0;
     }
     seek_next(c);
 }

@@ -18,7 +18,9 @@ STAND_INS = {
 }
 
 
-def need(folder: Path, *packages: str, user: int = 0) -> tuple[int, str, list[str]]:
+def need(
+    folder: Path, *packages: str, user: int = 0, verb: str = "need"
+) -> tuple[int, str, list[str]]:
     """The exit status, the log and the calls that would have changed the system."""
     for name, body in STAND_INS.items():
         (folder / name).write_text(f"#!/usr/bin/env bash\n{body}\n")
@@ -27,7 +29,7 @@ def need(folder: Path, *packages: str, user: int = 0) -> tuple[int, str, list[st
     calls = folder / "calls"
     calls.touch()
     done = subprocess.run(
-        ["bash", "-c", 'source "$0"; need_packages "$@"', scripts / "lib.sh", *packages],
+        ["bash", "-c", f'source "$0"; {verb}_packages "$@"', scripts / "lib.sh", *packages],
         env={"PATH": f"{folder}:{os.environ['PATH']}", "CALLS": calls, "USER_ID": str(user)},
         capture_output=True,
         text=True,
@@ -53,3 +55,9 @@ def test_a_package_that_cannot_be_installed_is_named(tmp_path: Path) -> None:
     status, log, _ = need(tmp_path, "gone-a")
     assert status == 1
     assert "could not install gone-a" in log
+
+
+def test_an_optional_package_that_apt_lacks_is_left_out(tmp_path: Path) -> None:
+    status, log, calls = need(tmp_path, "gone-a", "new-b", "have-c", verb="want")
+    assert status == 0 and "does not offer gone-a" in log
+    assert calls[-1].endswith(" new-b")

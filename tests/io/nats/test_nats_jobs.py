@@ -159,11 +159,19 @@ def test_an_operators_own_stream_and_consumer(tmp_path, broker, peer):
     assert "warning" not in running.log
 
 
-def test_it_waits_for_a_consumer_that_loses_nothing(tmp_path, broker, peer):
-    peer.api("STREAM.CREATE.JOBS", name="JOBS", subjects=["jobs"])
-    own = {"durable_name": "c", "ack_policy": "all"}
+@pytest.mark.parametrize(
+    ("settings", "fault"),
+    [
+        ({"ack_policy": "all"}, "is not explicit"),
+        ({}, "it would deliver results"),
+        ({"filter_subject": "results"}, "it reads another subject"),
+    ],
+)
+def test_it_waits_for_a_consumer_that_fits(tmp_path, broker, peer, settings, fault):
+    peer.api("STREAM.CREATE.JOBS", name="JOBS", subjects=["jobs", "results"])
+    own = {"durable_name": "c", "ack_policy": "explicit"} | settings
     peer.api("CONSUMER.DURABLE.CREATE.JOBS.c", stream_name="JOBS", config=own)
-    with Worker(broker.url, config(tmp_path, DOUBLE + JOBS), awaited="is not explicit") as running:
+    with Worker(broker.url, config(tmp_path, DOUBLE + JOBS), awaited=fault) as running:
         assert peer.infer("double", {"x": [1]})["y"] == [2]
         peer.request("$JS.API.CONSUMER.DELETE.JOBS.c", b"")
         running.wait_for_log("takes jobs from")
