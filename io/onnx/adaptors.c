@@ -40,17 +40,16 @@ static void dropout(sl_onnx_step *step) {
     if (!infers || step->out_count > 1) sl_onnx_emit_as(step, &sl_op_dropout, NULL);
     if (infers) step->out[0] = x;
     if (step->out_count > 1 && step->opset < 10)
-        step->out[1] = sl_onnx_emit(step, "mask", &sl_op_cast, SL_ONNX_OF(step->out[1]),
-                                    SL_ONNX_SET({"to", {.integer = x->tensor.dtype}}));
+        step->out[1] = sl_onnx_emit(step, "mask", &sl_op_cast, SL_OF(step->out[1]),
+                                    SL_SET({"to", {.integer = x->tensor.dtype}}));
 }
 
 static void cast_to(sl_onnx_step *step, sl_dtype to) {
     sl_value *x = step->in[0];
     if (to != SL_STRING)
-        x = sl_onnx_emit(step, NULL, &sl_op_cast, SL_ONNX_OF(x),
-                         SL_ONNX_SET({"to", {.integer = to}}));
+        x = sl_onnx_emit(step, NULL, &sl_op_cast, SL_OF(x), SL_SET({"to", {.integer = to}}));
     else if (x->tensor.dtype != SL_STRING)
-        x = sl_onnx_emit(step, NULL, &sl_op_to_string, SL_ONNX_OF(x), NULL);
+        x = sl_onnx_emit(step, NULL, &sl_op_to_string, SL_OF(x), NULL);
     step->out[0] = x;
 }
 
@@ -80,18 +79,16 @@ static void clip(sl_onnx_step *step) {
             sl_onnx_scalar(step, x->tensor.dtype, sl_onnx_take_real(step, "min", -FLT_MAX));
         sl_value *max =
             sl_onnx_scalar(step, x->tensor.dtype, sl_onnx_take_real(step, "max", FLT_MAX));
-        step->out[0] = sl_onnx_emit(step, NULL, &sl_op_clip, SL_ONNX_OF(x, min, max), NULL);
+        step->out[0] = sl_onnx_emit(step, NULL, &sl_op_clip, SL_OF(x, min, max), NULL);
     }
 }
 
 static void concat(sl_onnx_step *step) {
-    sl_onnx_emit_as(step, &sl_op_concat,
-                    step->opset < 4 ? SL_ONNX_SET({"axis", {.integer = 1}}) : NULL);
+    sl_onnx_emit_as(step, &sl_op_concat, step->opset < 4 ? SL_SET({"axis", {.integer = 1}}) : NULL);
 }
 
 static void one_hot(sl_onnx_step *step) {
-    sl_onnx_emit_as(step, &sl_op_one_hot,
-                    SL_ONNX_SET({"from_end", {.integer = step->opset >= 11}}));
+    sl_onnx_emit_as(step, &sl_op_one_hot, SL_SET({"from_end", {.integer = step->opset >= 11}}));
 }
 
 static void scatter(sl_onnx_step *step) { sl_onnx_emit_as(step, &sl_op_scatter_elements, NULL); }
@@ -106,18 +103,15 @@ static void softmax(sl_onnx_step *step) {
     bool in_range = rank == SL_UNKNOWN_RANK || (axis >= -rank && axis < rank);
     bool last = axis == -1 || (rank != SL_UNKNOWN_RANK && axis == rank - 1);
     if (!coerces || last || !in_range) {
-        step->out[0] =
-            sl_onnx_emit(step, NULL, &sl_op_softmax, SL_ONNX_OF(x),
-                         SL_ONNX_SET({"axis", {.integer = axis}}, {"log", {.integer = log}}));
+        step->out[0] = sl_onnx_emit(step, NULL, &sl_op_softmax, SL_OF(x),
+                                    SL_SET({"axis", {.integer = axis}}, {"log", {.integer = log}}));
         return;
     }
-    sl_value *shape = sl_onnx_emit(step, "shape", &sl_op_shape, SL_ONNX_OF(x), NULL);
-    x = sl_onnx_emit(step, "matrix", &sl_op_flatten, SL_ONNX_OF(x),
-                     SL_ONNX_SET({"axis", {.integer = axis}}));
-    x = sl_onnx_emit(step, NULL, &sl_op_softmax, SL_ONNX_OF(x),
-                     SL_ONNX_SET({"log", {.integer = log}}));
-    step->out[0] = sl_onnx_emit(step, "restore", &sl_op_reshape, SL_ONNX_OF(x, shape),
-                                SL_ONNX_SET({"allowzero", {.integer = true}}));
+    sl_value *shape = sl_onnx_emit(step, "shape", &sl_op_shape, SL_OF(x), NULL);
+    x = sl_onnx_emit(step, "matrix", &sl_op_flatten, SL_OF(x), SL_SET({"axis", {.integer = axis}}));
+    x = sl_onnx_emit(step, NULL, &sl_op_softmax, SL_OF(x), SL_SET({"log", {.integer = log}}));
+    step->out[0] = sl_onnx_emit(step, "restore", &sl_op_reshape, SL_OF(x, shape),
+                                SL_SET({"allowzero", {.integer = true}}));
 }
 
 static const sl_onnx_adaptor general[] = {

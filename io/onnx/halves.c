@@ -12,8 +12,8 @@
 enum { HALVES = SL_TYPE(SL_F16) | SL_TYPE(SL_BF16) };
 
 static sl_value *cast(sl_onnx_step *step, sl_value *value, sl_dtype to) {
-    return sl_onnx_emit(step, sl_dtype_name(to), &sl_op_cast, SL_ONNX_OF(value),
-                        SL_ONNX_SET({"to", {.integer = to}}));
+    return sl_onnx_emit(step, sl_dtype_name(to), &sl_op_cast, SL_OF(value),
+                        SL_SET({"to", {.integer = to}}));
 }
 
 static bool widens(const sl_onnx_step *step, const sl_node *node) {

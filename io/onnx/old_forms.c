@@ -19,8 +19,7 @@ static void line_up(sl_onnx_step *step, int64_t axis) {
     int count = 0;
     for (int a = own; a < rank - axis; a++) added[count++] = a;
     sl_value *axes = sl_onnx_integers(step, added, count);
-    sl_value *wider =
-        sl_onnx_emit(step, "axes", &sl_op_unsqueeze, SL_ONNX_OF(step->in[1], axes), NULL);
+    sl_value *wider = sl_onnx_emit(step, "axes", &sl_op_unsqueeze, SL_OF(step->in[1], axes), NULL);
     if (wider) step->in[1] = wider;
 }
 

@@ -10,12 +10,11 @@
 static sl_value *centred(sl_onnx_step *step, int index, const char *part) {
     sl_value *zero = sl_onnx_operand(step, index + 2), *one = sl_onnx_scalar(step, SL_F32, 1);
     if (zero && zero->tensor.rank > 0) {
-        sl_value *shape = sl_onnx_emit(step, "shape", &sl_op_shape, SL_ONNX_OF(zero), NULL);
-        one = sl_onnx_emit(step, "ones", &sl_op_expand, SL_ONNX_OF(one, shape), NULL);
+        sl_value *shape = sl_onnx_emit(step, "shape", &sl_op_shape, SL_OF(zero), NULL);
+        one = sl_onnx_emit(step, "ones", &sl_op_expand, SL_OF(one, shape), NULL);
     }
-    return sl_onnx_emit(step, part, &sl_op_dequantize_linear,
-                        SL_ONNX_OF(step->in[index], one, zero),
-                        SL_ONNX_SET({"axis", {.integer = 0}}));
+    return sl_onnx_emit(step, part, &sl_op_dequantize_linear, SL_OF(step->in[index], one, zero),
+                        SL_SET({"axis", {.integer = 0}}));
 }
 
 /* It runs in float32, which holds sums below 2^24 exactly. */
@@ -26,9 +25,9 @@ static void conv_integer(sl_onnx_step *step) {
     step->in_count = 2;
     sl_onnx_emit_as(step, &sl_op_conv, NULL);
     /* A convolution need not add up plain products, so its sums may be a little off. */
-    sl_value *sums = sl_onnx_emit(step, "round", &sl_op_round, SL_ONNX_OF(step->out[0]), NULL);
-    step->out[0] = sl_onnx_emit(step, "integers", &sl_op_cast, SL_ONNX_OF(sums),
-                                SL_ONNX_SET({"to", {.integer = SL_I32}}));
+    sl_value *sums = sl_onnx_emit(step, "round", &sl_op_round, SL_OF(step->out[0]), NULL);
+    step->out[0] = sl_onnx_emit(step, "integers", &sl_op_cast, SL_OF(sums),
+                                SL_SET({"to", {.integer = SL_I32}}));
 }
 
 /* An output_dtype of 0 stands for none. */
@@ -37,7 +36,7 @@ static void linear(sl_onnx_step *step) {
     sl_dtype to = SL_NONE;
     if (type && sl_onnx_dtype(type, &to, &step->st) != SL_OK) return;
     sl_onnx_emit_as(step, sl_op_for_onnx(step->type),
-                    to ? SL_ONNX_SET({"output_dtype", {.integer = to}}) : NULL);
+                    to ? SL_SET({"output_dtype", {.integer = to}}) : NULL);
 }
 
 const sl_onnx_adaptor sl_onnx_quantised[] = {

@@ -12,36 +12,35 @@ static void max_pool(sl_onnx_step *step) {
     sl_onnx_emit_as(step, &sl_op_max_pool, NULL);
     if (step->out_count < 2 || !step->out[0]) return;
     const sl_attr *attr = step->out[0]->producer->attr;
-    sl_onnx_setting settings[8] = {{"storage_order", {.integer = order != 0}}};
+    sl_setting settings[8] = {{"storage_order", {.integer = order != 0}}};
     for (int i = 0; i < sl_attribute_count(sl_op_max_pool.attributes); i++)
-        settings[i + 1] = (sl_onnx_setting){sl_op_max_pool.attributes[i].name, attr[i]};
+        settings[i + 1] = (sl_setting){sl_op_max_pool.attributes[i].name, attr[i]};
     step->out[1] =
-        sl_onnx_emit(step, "indices", &sl_op_max_pool_indices, SL_ONNX_OF(step->in[0]), settings);
+        sl_onnx_emit(step, "indices", &sl_op_max_pool_indices, SL_OF(step->in[0]), settings);
 }
 
 static sl_value *pair(sl_onnx_step *step, const char *part, const sl_op *op, sl_value *a,
                       sl_value *b) {
-    return sl_onnx_emit(step, part, op, SL_ONNX_OF(a, b), NULL);
+    return sl_onnx_emit(step, part, op, SL_OF(a, b), NULL);
 }
 
 static sl_value *scaled(sl_onnx_step *step, const char *part, sl_value *x, double factor,
                         double bias) {
-    return sl_onnx_emit(step, part, &sl_op_scale, SL_ONNX_OF(x),
-                        SL_ONNX_SET({"factor", {.real = factor}}, {"bias", {.real = bias}}));
+    return sl_onnx_emit(step, part, &sl_op_scale, SL_OF(x),
+                        SL_SET({"factor", {.real = factor}}, {"bias", {.real = bias}}));
 }
 
 static sl_value *as_type(sl_onnx_step *step, const char *part, sl_value *x, sl_dtype dtype) {
     if (!x || x->tensor.dtype == dtype) return x;
-    return sl_onnx_emit(step, part, &sl_op_cast, SL_ONNX_OF(x),
-                        SL_ONNX_SET({"to", {.integer = dtype}}));
+    return sl_onnx_emit(step, part, &sl_op_cast, SL_OF(x), SL_SET({"to", {.integer = dtype}}));
 }
 
 /* The mean over all axes but the channels'. */
 static sl_value *channel_mean(sl_onnx_step *step, const char *part, sl_value *x, bool keepdims) {
     static const int64_t others[SL_MAX_RANK] = {0, 2, 3, 4, 5, 6, 7};
     sl_value *axes = sl_onnx_integers(step, others, step->in[0]->tensor.rank - 1);
-    return sl_onnx_emit(step, part, &sl_op_reduce_mean, SL_ONNX_OF(x, axes),
-                        SL_ONNX_SET({"keepdims", {.integer = keepdims}}));
+    return sl_onnx_emit(step, part, &sl_op_reduce_mean, SL_OF(x, axes),
+                        SL_SET({"keepdims", {.integer = keepdims}}));
 }
 
 /* Puts the batch's own mean and variance in place of the stored ones, and gives those updated. */
@@ -74,7 +73,7 @@ static void normalize_each_element(sl_onnx_step *step) {
     sl_value **in = step->in;
     const double epsilon = sl_onnx_take_real(step, "epsilon", 1e-5);
     sl_value *spread = scaled(step, "epsilon", in[SL_BATCH_NORM_VARIANCE], 1, epsilon);
-    spread = sl_onnx_emit(step, "deviation", &sl_op_sqrt, SL_ONNX_OF(spread), NULL);
+    spread = sl_onnx_emit(step, "deviation", &sl_op_sqrt, SL_OF(spread), NULL);
     sl_value *factor = pair(step, "factor", &sl_op_div, in[SL_BATCH_NORM_SCALE], spread);
     sl_value *y = pair(step, "offset", &sl_op_sub, in[SL_BATCH_NORM_X], in[SL_BATCH_NORM_MEAN]);
     y = pair(step, "scaled", &sl_op_mul, y, factor);
@@ -95,10 +94,10 @@ static void batch_normalization(sl_onnx_step *step) {
         normalize_each_element(step);
 }
 
-static sl_onnx_setting resize_choice(const char *name, const char *choice) {
+static sl_setting resize_choice(const char *name, const char *choice) {
     const sl_attribute *attribute = sl_op_resize.attributes;
     while (strcmp(attribute->name, name) != 0) attribute++;
-    sl_onnx_setting setting = {name};
+    sl_setting setting = {name};
     while (strcmp(attribute->choices[setting.value.integer], choice) != 0) setting.value.integer++;
     return setting;
 }
@@ -114,8 +113,8 @@ static void resize(sl_onnx_step *step) {
     modern.in = (sl_value *[]){step->in[0], NULL, sl_onnx_operand(step, 1)};
     modern.in_count = 3;
     sl_onnx_emit_as(&modern, &sl_op_resize,
-                    SL_ONNX_SET(resize_choice("coordinate_transformation_mode", "asymmetric"),
-                                resize_choice("nearest_mode", "simple")));
+                    SL_SET(resize_choice("coordinate_transformation_mode", "asymmetric"),
+                           resize_choice("nearest_mode", "simple")));
     step->st = modern.st;
 }
 

@@ -143,7 +143,7 @@ static void set_attribute(sl_onnx_step *step, sl_node *node, const char *name, s
 }
 
 static sl_node *create(sl_onnx_step *step, const char *part, const sl_op *op,
-                       sl_value *const inputs[], int count, const sl_onnx_setting settings[]) {
+                       sl_value *const inputs[], int count, const sl_setting settings[]) {
     const char *name = failed(step) ? NULL : unique_name(step, part);
     sl_node *node = name ? sl_node_create(step->builder->graph, op, name, inputs, count) : NULL;
     if (!allocated(step, node)) return NULL;
@@ -163,7 +163,7 @@ static bool insert(sl_onnx_step *step, sl_node *node, int output_count) {
 }
 
 sl_value *sl_onnx_emit(sl_onnx_step *step, const char *part, const sl_op *op,
-                       sl_value *const inputs[], int count, const sl_onnx_setting settings[]) {
+                       sl_value *const inputs[], int count, const sl_setting settings[]) {
     sl_node *node = create(step, part, op, inputs, count, settings);
     return node && insert(step, node, 0) ? node->out[0] : NULL;
 }
@@ -242,7 +242,7 @@ static int map_parameters(sl_onnx_step *step, const sl_port ports[], sl_value *o
     return count;
 }
 
-void sl_onnx_emit_as(sl_onnx_step *step, const sl_op *op, const sl_onnx_setting settings[]) {
+void sl_onnx_emit_as(sl_onnx_step *step, const sl_op *op, const sl_setting settings[]) {
     int room = SL_MAX(step->in_count, sl_port_count(op->inputs));
     sl_value **operands = allocated(step, sl_calloc((size_t)room + 1, sizeof(void *)));
     if (!operands) return;

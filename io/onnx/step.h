@@ -5,6 +5,7 @@
  * does nothing and gives NULL or the default, so an adaptor reads like the formula it builds. */
 #pragma once
 
+#include "engine/formula.h"
 #include "engine/map.h"
 #include "formats/onnx/file.h"
 #include "io/onnx/import.h"
@@ -71,22 +72,11 @@ sl_value *sl_onnx_constant(sl_onnx_step *step, const Onnx__AttributeProto *attri
 sl_value *sl_onnx_scalar(sl_onnx_step *step, sl_dtype dtype, double value);
 sl_value *sl_onnx_integers(sl_onnx_step *step, const int64_t values[], int count);
 
-/* A value for one of our attributes. Lists of them end with a zeroed entry; NULL is an empty one.
- */
-typedef struct {
-    const char *name;
-    sl_attr value;
-} sl_onnx_setting;
-
-#define SL_ONNX_SET(...) ((const sl_onnx_setting[]){__VA_ARGS__, {0}})
-#define SL_ONNX_OF(...)                                                                            \
-    (sl_value *const[]){__VA_ARGS__}, (int)(sizeof((sl_value *[]){__VA_ARGS__}) / sizeof(void *))
-
 /* Adds a node named STEP/part, or after the step itself for NULL, and returns its first output. */
 sl_value *sl_onnx_emit(sl_onnx_step *step, const char *part, const sl_op *op,
-                       sl_value *const inputs[], int count, const sl_onnx_setting settings[]);
+                       sl_value *const inputs[], int count, const sl_setting settings[]);
 /* Translates the step as `op`, with its operands and unused attributes on top of `settings`. */
-void sl_onnx_emit_as(sl_onnx_step *step, const sl_op *op, const sl_onnx_setting settings[]);
+void sl_onnx_emit_as(sl_onnx_step *step, const sl_op *op, const sl_setting settings[]);
 
 /* Fails the step if it has an attribute that nothing took. */
 void sl_onnx_check_attributes_used(sl_onnx_step *step);

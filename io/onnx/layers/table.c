@@ -8,17 +8,17 @@
 /* Before opset 24 a mask can only broadcast. */
 static void attention(sl_onnx_step *step) {
     sl_onnx_emit_as(step, &sl_op_attention_layer,
-                    SL_ONNX_SET({"pad_mask", {.integer = step->opset >= 24}}));
+                    SL_SET({"pad_mask", {.integer = step->opset >= 24}}));
 }
 
 /* Its lists of names and of numbers are tensors here. */
 static void recurrent(sl_onnx_step *step) {
     static const char *const lists[] = {"activations", "activation_alpha", "activation_beta"};
-    sl_onnx_setting settings[SL_COUNT_OF(lists) + 1] = {0}, *next = settings;
+    sl_setting settings[SL_COUNT_OF(lists) + 1] = {0}, *next = settings;
     for (size_t i = 0; i < SL_COUNT_OF(lists); i++) {
         const Onnx__AttributeProto *given = sl_onnx_take(step, lists[i]);
         const sl_value *list = given ? sl_onnx_constant(step, given) : NULL;
-        if (list) *next++ = (sl_onnx_setting){lists[i], {.tensor = &list->tensor}};
+        if (list) *next++ = (sl_setting){lists[i], {.tensor = &list->tensor}};
     }
     sl_onnx_emit_as(step, sl_op_for_onnx(step->type), settings);
 }
@@ -32,18 +32,17 @@ static void add_statistics(sl_onnx_step *step, const sl_node *norm, sl_dtype sta
     int64_t list[SL_MAX_RANK];
     for (int64_t i = 0; i < -first; i++) list[i] = first + i;
     sl_value *axes = sl_onnx_integers(step, list, (int)-first);
-    sl_value *mean = sl_onnx_emit(step, "mean", &sl_op_reduce_mean, SL_ONNX_OF(x, axes), NULL);
-    x = sl_onnx_emit(step, "centred", &sl_op_sub, SL_ONNX_OF(x, mean), NULL);
-    x = sl_onnx_emit(step, "squares", &sl_op_mul, SL_ONNX_OF(x, x), NULL);
-    x = sl_onnx_emit(step, "variance", &sl_op_reduce_mean, SL_ONNX_OF(x, axes), NULL);
-    x = sl_onnx_emit(
-        step, "epsilon", &sl_op_scale, SL_ONNX_OF(x),
-        SL_ONNX_SET({"factor", {.real = 1}}, {"bias", norm->attr[SL_LAYER_NORM_EPSILON]}));
-    x = sl_onnx_emit(step, "spread", &sl_op_sqrt, SL_ONNX_OF(x), NULL);
-    x = sl_onnx_emit(step, "inverse", &sl_op_reciprocal, SL_ONNX_OF(x), NULL);
+    sl_value *mean = sl_onnx_emit(step, "mean", &sl_op_reduce_mean, SL_OF(x, axes), NULL);
+    x = sl_onnx_emit(step, "centred", &sl_op_sub, SL_OF(x, mean), NULL);
+    x = sl_onnx_emit(step, "squares", &sl_op_mul, SL_OF(x, x), NULL);
+    x = sl_onnx_emit(step, "variance", &sl_op_reduce_mean, SL_OF(x, axes), NULL);
+    x = sl_onnx_emit(step, "epsilon", &sl_op_scale, SL_OF(x),
+                     SL_SET({"factor", {.real = 1}}, {"bias", norm->attr[SL_LAYER_NORM_EPSILON]}));
+    x = sl_onnx_emit(step, "spread", &sl_op_sqrt, SL_OF(x), NULL);
+    x = sl_onnx_emit(step, "inverse", &sl_op_reciprocal, SL_OF(x), NULL);
     for (int i = 1; i < SL_MIN(step->out_count, 3); i++)
-        step->out[i] = sl_onnx_emit(step, "stash", &sl_op_cast, SL_ONNX_OF(i == 1 ? mean : x),
-                                    SL_ONNX_SET({"to", {.integer = stash}}));
+        step->out[i] = sl_onnx_emit(step, "stash", &sl_op_cast, SL_OF(i == 1 ? mean : x),
+                                    SL_SET({"to", {.integer = stash}}));
 }
 
 static void layer_norm(sl_onnx_step *step) {
