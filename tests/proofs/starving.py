@@ -64,12 +64,20 @@ class Starved:
         give_up = time.monotonic() + PATIENCE_S
         while not (found := re.search(pattern, self.log[start:])):
             assert not re.search(ENDED, self.log), f"it ended without logging {pattern!r}"
-            left = max(give_up - time.monotonic(), 0)
-            assert select.select([self.parent.stderr], [], [], left)[0], "it hangs"
-            more = self.parent.stderr.read(1 << 16)
-            assert more, f"{self.program} has gone"
-            self.log += more.decode(errors="replace")
+            assert self.read(max(give_up - time.monotonic(), 0)), "it hangs"
         return found
+
+    def has_logged(self, text):
+        self.read(0)
+        return text in self.log
+
+    def read(self, patience_s):
+        if not select.select([self.parent.stderr], [], [], patience_s)[0]:
+            return False
+        more = self.parent.stderr.read(1 << 16)
+        assert more, f"{self.program} has gone"
+        self.log += more.decode(errors="replace")
+        return True
 
     @contextmanager
     def starving(self):
@@ -116,12 +124,12 @@ class Starved:
         lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
         return " < ".join(line for line in lines[1:] if not line.startswith("??"))
 
-    def sweep(self, scenario):
+    def sweep(self, scenario, sample=SAMPLE):
         """Calls `scenario` with all the memory it wants. Then, for each chosen allocation of that
         run, once with only that one failing, and once with all later ones failing too."""
         self.attempt(scenario, range(0))
         count, starved, faults = self.counted, 0, {}
-        for number in chosen(count):
+        for number in chosen(count, sample):
             for which, end in ("alone", number + 1), ("and all after it", NEVER):
                 try:
                     self.attempt(scenario, range(number, end))
@@ -134,12 +142,12 @@ class Starved:
         assert starved
 
 
-def chosen(count):
+def chosen(count, sample):
     wish = os.environ.get("SLUICE_STARVE")
     if wish:
         return range(count) if wish == "all" else map(int, wish.split(","))
     draw = random.Random(os.environ.get("SLUICE_STARVE_SEED", ""))
-    return sorted(draw.sample(range(count), min(count, SAMPLE)))
+    return sorted(draw.sample(range(count), min(count, sample)))
 
 
 def alike(got, want):
