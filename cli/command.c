@@ -1,11 +1,11 @@
 /* What commands share. */
 #include "cli/command.h"
 
-#include <malloc.h>
 #include <omp.h>
 #include <stdarg.h>
 #include <string.h>
 
+#include "cli/heap.h"
 #include "cli/logging.h"
 #include "engine/alloc.h"
 #include "engine/log.h"
@@ -60,17 +60,6 @@ void sl_cli_plan_all(const sl_invocation *call, sl_plan *plans[], sl_problems *p
     }
 }
 
-/* Loading leaves holes where weights were before they were packed. From then on, freed memory is
- * kept for the next request, for which mapping it anew would cost more than the work on it. */
-static void settle_heap(void) {
-    sl_buffer_keep_large(128 << 20);
-    sl_alloc_trim();
-#ifdef __GLIBC__
-    mallopt(M_MMAP_THRESHOLD, 32 << 20);
-    mallopt(M_TRIM_THRESHOLD, 128 << 20);
-#endif
-}
-
 static void release_plans(const sl_invocation *call, sl_plan **plans) {
     for (size_t i = 0; i < call->operands.count; i++) sl_plan_release(plans[i]);
     sl_free(plans);
@@ -94,7 +83,7 @@ int sl_cli_schedule(const sl_invocation *call, sl_plan **plans, struct uv_loop_s
     sl_code code = sl_scheduler_create(loop, &call->scheduler, plans, call->operands.count,
                                        out_scheduler, &st);
     release_plans(call, plans);
-    settle_heap();
+    sl_heap_settle();
     return code == SL_OK ? SL_EXIT_DONE : sl_cli_fail(&st);
 }
 

@@ -5,6 +5,7 @@ cli_sources = files(
   'devices.c',
   'explain.c',
   'flags.c',
+  'heap.c',
   'logging.c',
   'main.c',
   'ops.c',

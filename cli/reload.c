@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "cli/heap.h"
 #include "engine/alloc.h"
 #include "engine/log.h"
 #include "engine/thread.h"
@@ -26,11 +27,12 @@ static void release_plans(sl_reloader *self) {
 static void *load(void *context) {
     sl_reloader *self = context;
     pthread_setname_np(pthread_self(), "sluice-loader");
+    sl_heap_unsettle();
     sl_cli_plan_all(self->call, self->plans, &self->problems);
     if (self->problems.count) release_plans(self);
     for (size_t i = 0; i < self->call->operands.count && self->plans[i]; i++)
         sl_plan_warm(self->plans[i]);
-    sl_alloc_trim();
+    sl_heap_settle();
     sl_bell_ring(&self->loaded);
     return NULL;
 }

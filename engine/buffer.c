@@ -29,10 +29,10 @@ static host_buffer *take_kept(int index) {
 }
 
 /* Enters with the lock and leaves without: unmapping is slow, so nobody waits for it. */
-static void evict_and_unlock(void) {
+static void evict_and_unlock(size_t limit_bytes) {
     host_buffer *evicted[MOST_KEPT + 1];
     int count = 0;
-    while (kept.count > MOST_KEPT || kept.bytes > kept.limit_bytes) evicted[count++] = take_kept(0);
+    while (kept.count > MOST_KEPT || kept.bytes > limit_bytes) evicted[count++] = take_kept(0);
     pthread_mutex_unlock(&kept.lock);
     while (count) sl_free(evicted[--count]);
 }
@@ -40,7 +40,12 @@ static void evict_and_unlock(void) {
 void sl_buffer_keep_large(size_t limit_bytes) {
     pthread_mutex_lock(&kept.lock);
     kept.limit_bytes = limit_bytes;
-    evict_and_unlock();
+    evict_and_unlock(limit_bytes);
+}
+
+void sl_buffer_drop_kept(void) {
+    pthread_mutex_lock(&kept.lock);
+    evict_and_unlock(0);
 }
 
 static void free_host_buffer(sl_buffer *buffer) {
@@ -55,7 +60,7 @@ static void free_host_buffer(sl_buffer *buffer) {
         kept.items[kept.count++] = host;
         kept.bytes += host->capacity;
     }
-    evict_and_unlock();
+    evict_and_unlock(kept.limit_bytes);
     if (!fits) sl_free(host);
 }
 

@@ -22,6 +22,8 @@ sl_buffer *sl_buffer_create(size_t bytes);
  * C library would unmap them, and faulting their pages in again costs more than filling them. The
  * limit is 0 at first, and 0 frees what is kept. */
 void sl_buffer_keep_large(size_t limit_bytes);
+/* Frees what is kept, and leaves the limit. */
+void sl_buffer_drop_kept(void);
 
 /* These accept NULL. */
 static inline sl_buffer *sl_buffer_retain_many(sl_buffer *buffer, size_t count) {

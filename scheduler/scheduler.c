@@ -329,6 +329,7 @@ sl_service *sl_scheduler_service(sl_scheduler *scheduler) { return &scheduler->s
 /* Unmapping a model's weights takes milliseconds. */
 static void dispose(sl_job *job) {
     sl_lanes_destroy(&SL_CONTAINER_OF(job, sl_scheduler, disposal)->disposing);
+    sl_buffer_drop_kept();
     sl_alloc_trim();
 }
 

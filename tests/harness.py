@@ -9,7 +9,8 @@ import socket
 import struct
 import subprocess
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +29,15 @@ os.environ.pop("SLUICE_TOKEN", None)
 
 Arrays = dict[str, NDArray[Any]]
 Environment = Mapping[str, object] | None
+
+
+def until(condition: Callable[[], Any]) -> Any:
+    """Waits for a true result, and returns it."""
+    give_up = time.monotonic() + PATIENCE_S
+    while not (result := condition()):
+        assert time.monotonic() < give_up
+        time.sleep(0.005)
+    return result
 
 
 def _command(args: tuple[object, ...]) -> list[str]:

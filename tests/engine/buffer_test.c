@@ -40,6 +40,10 @@ static void large_buffers_are_kept_within_the_limit(void **state) {
     assert_int_equal(live_blocks, 2);
     sl_buffer_release(sl_buffer_create(65 * MIB)); /* is not kept, and pushes nothing out */
     assert_int_equal(live_blocks, 2);
+    sl_buffer_drop_kept();
+    assert_int_equal(live_blocks, 0);
+    sl_buffer_release(sl_buffer_create(20 * MIB));
+    assert_int_equal(live_blocks, 1);
     sl_buffer_keep_large(0);
     assert_int_equal(live_blocks, 0);
     sl_allocator_set(NULL);

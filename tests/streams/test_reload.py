@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from streaming import ROWS, counters, integer, ints, outcomes, wait_for, write
 
-from harness import BINARY, PATIENCE_S, Client, RpcError, Server
+from harness import BINARY, PATIENCE_S, Client, RpcError, Server, until
 
 DRAINED = "the old plans have drained"
 
@@ -324,8 +324,9 @@ def test_many_reloads_under_load_lose_nothing(tmp_path, flags):
         wait_for(server.connect(), accepted=sent, answered=sent, reloads=40, old_plans=0)
 
 
-def test_old_weights_are_given_back(tmp_path):
-    weights = np.ones((1024, 2048), np.float32)
+@pytest.mark.parametrize("columns", [2048, 8192])  # the larger would be kept for reuse
+def test_old_weights_are_given_back(tmp_path, columns):
+    weights = np.ones((1024, columns), np.float32)
     np.save(tmp_path / "w.npy", weights)
     path = write(
         tmp_path,
@@ -336,12 +337,14 @@ def test_old_weights_are_given_back(tmp_path):
     )
     # ASan would hold on to freed memory.
     options = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
-    with Server(path, env={"ASAN_OPTIONS": options}) as server:
-        client, sizes = server.connect(), []
-        for count in range(1, 13):
+    with Server(path, env={"ASAN_OPTIONS": options}) as server, server.connect() as client:
+
+        def resident_bytes():
+            assert client.infer({"x": weights[:1, :1024]})["y"][0, 0] == 1024
+            return client.call("stats")["process"]["resident_bytes"]
+
+        at_first = resident_bytes()
+        for count in range(1, 7):
             reload(server)
             wait_for_lines(server, DRAINED, count)
-            assert client.infer({"x": weights[:1, :1024]})["y"][0, 0] == 1024
-            pages = Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]
-            sizes.append(int(pages) * os.sysconf("SC_PAGESIZE"))
-    assert min(sizes[-3:]) < max(sizes[:3]) + 2 * weights.nbytes
+        until(lambda: resident_bytes() < at_first + 0.75 * weights.nbytes)
