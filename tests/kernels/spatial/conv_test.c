@@ -204,6 +204,7 @@ static void check(sl_conv c, sl_conv_method method, double tolerance, uint64_t *
     c.weights = weights;
     c.cache = &cache;
     sl_buffer *scratch = sl_buffer_create(sl_conv_scratch_bytes(&c));
+    assert_true(scratch->bytes > 0); /* or a stage would give it NULL to add offsets to */
     c.scratch = scratch->data;
     assert_ok(sl_conv_run(&c, &st));
     compare(&c, filters, positions, tolerance);
