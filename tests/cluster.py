@@ -2,13 +2,12 @@
 
 import asyncio
 import json
-import time
 from contextlib import suppress
 
 import msgpack
 import nats
 
-from harness import PATIENCE_S, RpcError, Server, from_wire, to_wire
+from harness import PATIENCE_S, RpcError, Server, from_wire, to_wire, until
 
 DOUBLE = """
 name: double
@@ -46,14 +45,6 @@ outputs: {{y: y}}
 def config(folder, text, name="pipeline"):
     (path := folder / f"{name}.yaml").write_text(text)
     return path
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return result
 
 
 class Worker(Server):

@@ -3,7 +3,6 @@
 import asyncio
 import socket
 import threading
-import time
 from contextlib import contextmanager, suppress
 
 import msgpack
@@ -185,13 +184,6 @@ def mock_server(script):
         thread.join(PATIENCE_S)
     assert not thread.is_alive(), "the client kept its connection open"
     assert not failures
-
-
-def eventually(condition):
-    give_up = time.monotonic() + PATIENCE_S / 4
-    while not condition():
-        assert time.monotonic() < give_up
-        time.sleep(0.002)
 
 
 def values(results):

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from clients_support import eventually, same, target, values
+from clients_support import same, target, values
 
 import sluice
-from harness import Server
+from harness import Server, until
 
 
 def counter(client, pipeline, name):
@@ -51,7 +51,7 @@ def test_the_server_gets_the_timeout(client):
     before = counter(client, "held", "dropped")
     with pytest.raises(sluice.DeadlineError):
         client.infer([1], pipeline="held", timeout=0.05, stream="sent in any case")
-    eventually(lambda: counter(client, "held", "dropped") == before + 1)
+    until(lambda: counter(client, "held", "dropped") == before + 1)
 
 
 def test_threads_share_a_client(client):
@@ -115,7 +115,7 @@ def test_a_slow_subscriber_loses_results_and_holds_up_nothing(client):
 def test_closing_or_dropping_ends_a_subscription(connect, server):
     with connect(server.address) as client, ThreadPoolExecutor(1) as pool:
         client.subscribe(pipeline="int8")
-        eventually(lambda: client.stats()["subscribers"]["int8"]["open"] == 0)
+        until(lambda: client.stats()["subscribers"]["int8"]["open"] == 0)
         waiting = pool.submit(list, client.subscribe(pipeline="int8"))
         client.close()
         assert waiting.result() == []
@@ -130,7 +130,7 @@ def test_a_reload_and_a_shutdown_over_a_unix_socket(connect, tmp_path):
     def reload(config, count):
         target(tmp_path, "p", config)
         server.process.send_signal(signal.SIGHUP)
-        eventually(lambda: counter(client, "p", "reloads") == count)
+        until(lambda: counter(client, "p", "reloads") == count)
 
     with (
         Server(path, "--listen", f"unix:{tmp_path}/s") as server,

@@ -12,10 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from clients_support import eventually, mock_server, values
+from clients_support import mock_server, values
 
 import sluice
-from harness import PATIENCE_S, ROOT
+from harness import PATIENCE_S, ROOT, until
 
 LARGE = np.zeros(1 << 24, np.uint8)  # more than a socket's buffers take
 
@@ -164,7 +164,7 @@ def test_a_dropped_client_closes_its_connection(connect):
 
     with mock_server(serve) as address:
         connect(address)
-    eventually(lambda: not any(t.name.startswith("sluice") for t in threading.enumerate()))
+    until(lambda: not any(t.name.startswith("sluice") for t in threading.enumerate()))
 
 
 def test_a_forked_process_neither_hangs_nor_ends_the_parents_connection(server):

@@ -8,10 +8,10 @@ import threading
 
 import numpy as np
 import pytest
-from clients_support import eventually, mock_server, values
+from clients_support import mock_server, values
 
 import sluice
-from harness import PATIENCE_S, ROOT
+from harness import PATIENCE_S, ROOT, until
 
 
 def test_results_keep_their_order_when_replies_do_not(connect):
@@ -40,7 +40,7 @@ def test_an_endless_source_is_read_a_window_ahead_until_it_is_abandoned(client, 
 
     results = client.map(endless(), pipeline="int32", window=8)
     assert values(itertools.islice(results, 20)) == list(range(20))
-    eventually(lambda: len(read) == 19 + 8)
+    until(lambda: len(read) == 19 + 8)
     if ending == "close":
         results.close()
         assert list(results) == []

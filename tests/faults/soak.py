@@ -16,8 +16,8 @@ import msgpack
 from broker import Broker
 from serving import DEFAULT_MODEL
 
-from cluster import Peer, Worker, config, outcome, until
-from harness import ROOT, Client
+from cluster import Peer, Worker, config, outcome
+from harness import ROOT, Client, until
 
 PIPELINE = """
 name: embed

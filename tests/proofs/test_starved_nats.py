@@ -14,8 +14,8 @@ import pytest
 from broker import Broker
 from starving import ENDED, Starved
 
-from cluster import DOUBLE, Peer, config, lists, outcome, packed, until
-from harness import RpcError
+from cluster import DOUBLE, Peer, config, lists, outcome, packed
+from harness import RpcError, until
 
 JOBS = """
 sources: {in: {kind: jetstream, subject: jobs, errors: errors, consumer: c, ack_wait: 1s}}

@@ -7,14 +7,13 @@ import select
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import msgpack
 import numpy as np
 import pytest
 
-from harness import BINARY, PATIENCE_S, ROOT, SANITIZER_REPORT, Client, Server, sluice
+from harness import BINARY, PATIENCE_S, ROOT, SANITIZER_REPORT, Client, Server, sluice, until
 
 sys.path.insert(0, str(ROOT / "tests" / "streams"))
 sys.path.insert(0, str(ROOT / "tests" / "io" / "files"))
@@ -55,14 +54,6 @@ def serve(*targets, stdin=b"", status=0):
     done = sluice("serve", *targets, "--listen", "off", stdin=stdin)
     assert done.returncode == status, done.stderr
     return done
-
-
-def until(condition):
-    give_up = time.monotonic() + PATIENCE_S
-    while not (found := condition()):
-        assert time.monotonic() < give_up
-        time.sleep(0.01)
-    return found
 
 
 class Piped(subprocess.Popen):

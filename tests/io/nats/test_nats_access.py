@@ -13,8 +13,8 @@ import nkeys
 import pytest
 from broker import Broker
 
-from cluster import DOUBLE, Peer, Worker, config, until
-from harness import sluice
+from cluster import DOUBLE, Peer, Worker, config
+from harness import sluice, until
 
 JOBS = """
 sources: {in: {kind: jetstream, subject: jobs}}

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from broker import Broker
 
-from cluster import DOUBLE, TOTAL, WIDE, Peer, Worker, config, lists, packed, slow, until
-from harness import BINARY, sluice
+from cluster import DOUBLE, TOTAL, WIDE, Peer, Worker, config, lists, packed, slow
+from harness import BINARY, sluice, until
 
 JOBS = """
 sources: {in: {kind: jetstream, subject: jobs, errors: errors, consumer: c, ack_wait: 1s}}

@@ -8,7 +8,8 @@ import pytest
 from broker import Broker
 
 import sluice
-from cluster import DOUBLE, TOTAL, Worker, config, until
+from cluster import DOUBLE, TOTAL, Worker, config
+from harness import until
 
 pytestmark = pytest.mark.once
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from broker import Broker
 
-from cluster import DOUBLE, TOTAL, WIDE, Peer, Worker, config, outcome, packed, slow, until
-from harness import RpcError, sluice
+from cluster import DOUBLE, TOTAL, WIDE, Peer, Worker, config, outcome, packed, slow
+from harness import RpcError, sluice, until
 
 
 def test_workers_share_the_requests(tmp_path, broker, peer):
