@@ -81,6 +81,13 @@ def outcome(message):
     return lists(outputs)
 
 
+async def flush(connection):
+    """Waits until NATS has all that was sent. nats-py's ping overtakes what is still buffered, but
+    a second one cannot."""
+    for _ in range(2):
+        await connection.flush(PATIENCE_S)
+
+
 class Peer:
     """Blocking calls of nats-py."""
 
@@ -113,7 +120,7 @@ class Peer:
             asked = [self.nats.request(subject, packed(p), PATIENCE_S) for p in payloads]
             replies = asyncio.gather(*asked)
             await asyncio.sleep(0)
-            await self.nats.flush()
+            await flush(self.nats)
             return [replies]
 
         (replies,) = self.run(send())

@@ -19,6 +19,7 @@ from site_under_test import Post, eventually
 from strikes import STRIKES, fill_the_sinks_disk
 from traffic import Http, Jobs, Live, Socket
 
+from cluster import flush
 from harness import PATIENCE_S
 
 WORKERS = 3
@@ -50,7 +51,7 @@ class Storm:
     async def until_connected(self):
         """Also until NATS has all that we sent meanwhile."""
         await eventually(lambda: self.nats.is_connected)
-        await self.nats.flush(self.patience_s)
+        await flush(self.nats)
 
     async def retire(self, post):
         """It must exit cleanly, with totals that balance."""

@@ -10,7 +10,7 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from ledger import PIPELINE
 from site_under_test import eventually
 
-from cluster import config
+from cluster import config, flush
 
 SPARE_RESULTS, SPARE_JOBS = 3000, 50
 
@@ -148,7 +148,7 @@ async def fill_the_sinks_quota(storm, _):
     await store.update_stream(stream.config, max_msgs=limit, discard="new")
     for _ in range(SPARE_RESULTS):
         await storm.nats.publish("results", b"")
-    await storm.nats.flush(storm.patience_s)
+    await flush(storm.nats)
     await until_results_are_refused(storm, marks)
     await store.update_stream(stream.config, max_msgs=-1, discard="new")
 

@@ -14,7 +14,7 @@ import pytest
 from broker import Broker
 from starving import ENDED, Starved
 
-from cluster import DOUBLE, Peer, config, lists, outcome, packed
+from cluster import DOUBLE, Peer, config, flush, lists, outcome, packed
 from harness import RpcError, until
 
 JOBS = """
@@ -68,7 +68,7 @@ def test_starved_requests(site):
         replies.append(message)
 
     def heard():
-        peer.run(peer.nats.flush())
+        peer.run(flush(peer.nats))
         peer.run(asyncio.sleep(0))
         return len(replies)
 
