@@ -31,10 +31,9 @@ def read_flags() -> Flags:
         words = shlex.split(entry["command"].replace(" -isystem ", " -isystem"))
         kept = [word for word in words if re.match("-(I|D|m|isystem|std=|fopenmp)", word)]
         flags[(BUILD / entry["file"]).resolve()] = kept
-    # What stands in for an absent library is parsed like the file that it replaces.
-    for path, kept in list(flags.items()):
-        if (absent := path.with_stem(f"{path.stem}_absent")).exists():
-            flags[absent] = kept
+    # What stands in for an absent library is parsed like a file beside it.
+    for folder, kept in {path.parent: kept for path, kept in flags.items()}.items():
+        flags |= dict.fromkeys(folder.glob("*_absent.c"), kept)
     return flags
 
 
