@@ -18,11 +18,31 @@ enum {
 
 static void stop_if_over(sl_http_server *server);
 static void on_turn(uv_idle_t *turn);
+static void on_events(uv_poll_t *poll, int status, int events);
+static void start_ticking(sl_http_server *server);
+
+/* Out of descriptors, libmicrohttpd waits for one of its connections to close. If it has none, it
+ * leaves the listener ready, and the loop would spin. */
+static void set_resting(sl_http_server *server, bool resting) {
+    if (resting == server->resting) return;
+    server->resting = resting;
+    if (!resting) {
+        uv_poll_start(&server->poll, UV_READABLE, on_events);
+        return;
+    }
+    sl_log(SL_LOG_WARNING, "cannot accept an HTTP connection; it waits for a file descriptor");
+    uv_poll_stop(&server->poll);
+    start_ticking(server);
+}
 
 static void run_daemon(sl_http_server *server) {
     MHD_UNSIGNED_LONG_LONG timeout_ms;
+    const sl_http_counts before = server->counts;
     uv_idle_stop(&server->turn);
+    server->complained = false;
     MHD_run(server->daemon);
+    set_resting(server,
+                server->complained && !before.open && server->counts.accepted == before.accepted);
     /* It reads once per run, and its sockets are edge-triggered: only this tells of more. */
     if (MHD_get_timeout(server->daemon, &timeout_ms) == MHD_YES && timeout_ms == 0)
         uv_idle_start(&server->turn, on_turn);
@@ -64,7 +84,7 @@ static void on_tick(uv_timer_t *ticker) {
         if (exchange->suspended && has_left(exchange)) sl_exchange_cancel(exchange);
     }
     sl_lingerers_expire(&server->lingerers, false);
-    if (!server->closed && server->counts.open == 0 && server->lingerers.count == 0)
+    if (!server->closed && !server->resting && !server->counts.open && !server->lingerers.count)
         uv_timer_stop(ticker);
     run_daemon(server);
 }
@@ -128,6 +148,7 @@ static void SL_PRINTF(2, 0) on_complaint(void *context, const char *format, va_l
     vsnprintf(text, sizeof text, format, arguments);
     text[strcspn(text, "\n")] = '\0';
     if (server->complaint.code == SL_OK) sl_status_set(&server->complaint, SL_IO, "%s", text);
+    server->complained = true;
     sl_log(SL_LOG_DEBUG, "HTTP: %s", text);
 }
 

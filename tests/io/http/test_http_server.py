@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import re
+import resource
 import signal
 import socket
 import subprocess
@@ -186,6 +187,19 @@ def test_silent_clients_are_closed_but_waiting_ones_are_not(tmp_path):
         assert [connection.recv(1) for connection in silent] == [b""] * 3
         server.connect().infer({"x": [[0, 0]] * (web.HELD_ROWS - 1)})
         assert twice(web.receive(waiting)) == [2, 4]
+
+
+def test_a_new_connection_waits_for_a_descriptor(tmp_path):
+    with web.serve(tmp_path, "double") as server, server.connect() as client:
+        client.call("stats")
+        before = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (3, before[1]))
+        waiting = web.send(web.connect(server.url), INFER, BODY)
+        server.wait_for_log("cannot accept an HTTP connection")
+        assert client.infer({"x": [[1, 2]]})["twice"].tolist() == [[2, 4]]
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, before)
+        assert twice(web.receive(waiting)) == twice(web.ask(server, INFER, BODY)) == [2, 4]
+    assert server.log.count("cannot accept") == 1
 
 
 def test_a_drain_answers_what_was_accepted_and_refuses_the_rest(tmp_path):
