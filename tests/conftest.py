@@ -1,11 +1,18 @@
 """Fixtures for the end-to-end tests."""
 
+import signal
 from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
+
+# A run in the background or under nohup ignores these, and so would all that it starts. A handler
+# is not passed on.
+for number in signal.SIGINT, signal.SIGHUP:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

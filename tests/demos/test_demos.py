@@ -54,10 +54,6 @@ class Demo:
             stdout=theirs,
             stderr=theirs,
             start_new_session=True,
-            # A test run in the background inherits ignored signals.
-            preexec_fn=lambda: [
-                signal.signal(number, signal.SIG_DFL) for number in (signal.SIGINT, signal.SIGHUP)
-            ],
         )
         os.close(theirs)
         self.lines = os.fdopen(ours, errors="replace")
