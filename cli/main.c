@@ -92,6 +92,11 @@ static int dispatch(char *argv[]) {
 }
 
 int main(int argc, char *argv[]) {
+#ifdef __SANITIZE_THREAD__
+    /* gcc 12's TSan makes room for signals in the first call that may block, and loses one that
+     * comes meanwhile. */
+    usleep(0);
+#endif
     if (argc < 2) {
         print_overview(stderr);
         return SL_EXIT_WRONG;
