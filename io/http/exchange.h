@@ -51,7 +51,6 @@ struct sl_http_server {
     struct MHD_Daemon *daemon;
     sl_status complaint; /* libmicrohttpd's first */
     bool complained;     /* during this run of the daemon */
-    bool resting;        /* it is run only at each tick, since it cannot accept */
     sl_stats *stats;     /* these two are NULL while loading */
     sl_budget *budget;
     sl_http_counts counts;

@@ -21,11 +21,15 @@ static void on_turn(uv_idle_t *turn);
 static void on_events(uv_poll_t *poll, int status, int events);
 static void start_ticking(sl_http_server *server);
 
+/* The daemon is then run only at each tick. */
+static bool is_resting(const sl_http_server *server) {
+    return !uv_is_active((const uv_handle_t *)&server->poll);
+}
+
 /* Out of descriptors, libmicrohttpd waits for one of its connections to close. If it has none, it
  * leaves the listener ready, and the loop would spin. */
 static void set_resting(sl_http_server *server, bool resting) {
-    if (resting == server->resting) return;
-    server->resting = resting;
+    if (resting == is_resting(server)) return;
     if (!resting) {
         uv_poll_start(&server->poll, UV_READABLE, on_events);
         return;
@@ -84,7 +88,7 @@ static void on_tick(uv_timer_t *ticker) {
         if (exchange->suspended && has_left(exchange)) sl_exchange_cancel(exchange);
     }
     sl_lingerers_expire(&server->lingerers, false);
-    if (!server->closed && !server->resting && !server->counts.open && !server->lingerers.count)
+    if (!server->closed && !is_resting(server) && !server->counts.open && !server->lingerers.count)
         uv_timer_stop(ticker);
     run_daemon(server);
 }
