@@ -344,7 +344,7 @@ def test_old_weights_are_given_back(tmp_path, columns):
             return client.call("stats")["process"]["resident_bytes"]
 
         at_first = resident_bytes()
-        for count in range(1, 7):
+        for count in range(1, 13):
             reload(server)
             wait_for_lines(server, DRAINED, count)
         until(lambda: resident_bytes() < at_first + 0.75 * weights.nbytes)
