@@ -39,19 +39,19 @@ simd_libraries = []
 if x86 and simd_sources.length() > 0
   avx2 = ['-mavx2', '-mfma', '-mf16c']
   wide = ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']
-  avx512 = emulate_avx512 ? ['-Wno-psabi', '-O1'] : wide
-  # For each instruction set: its sources, its flags, and the macro of a CPU that can run it.
+  # For each instruction set: its sources, its macros, its flags, and the macro of a CPU that has it.
   foreach isa, each : {
-    'avx2': [simd_sources, ['-DSL_LANES=8'], '__AVX2__'],
-    'avx512': [simd_sources, avx512 + ['-DSL_LANES=16'], emulate_avx512 ? '__AVX2__' : '__AVX512F__'],
-    'avx512bf16': [dot_sources, wide + ['-mavx512bf16', '-DSL_LANES=16', '-DSL_DOT_BF16=1'], '__AVX512BF16__'],
-    'avx512vnni': [dot_sources, wide + ['-mavx512vnni', '-DSL_LANES=16', '-DSL_DOT_BF16=0'], '__AVX512VNNI__'],
-    'avxvnni': [dot_sources, ['-mavxvnni', '-DSL_LANES=8', '-DSL_DOT_BF16=0'], '__AVXVNNI__'],
+    'avx2': [simd_sources, ['-DSL_LANES=8'], [], '__AVX2__'],
+    'avx512': [simd_sources, ['-DSL_LANES=16'], wide, '__AVX512F__'],
+    'avx512bf16': [dot_sources, ['-DSL_LANES=16', '-DSL_DOT_BF16=1'], wide + '-mavx512bf16', '__AVX512BF16__'],
+    'avx512vnni': [dot_sources, ['-DSL_LANES=16', '-DSL_DOT_BF16=0'], wide + '-mavx512vnni', '__AVX512VNNI__'],
+    'avxvnni': [dot_sources, ['-DSL_LANES=8', '-DSL_DOT_BF16=0'], ['-mavxvnni'], '__AVXVNNI__'],
   }
-    flags = avx2 + each[1] + ['-DSL_ISA=' + isa]
+    emulated = emulate_avx512 and isa in ['avx512', 'avx512bf16', 'avxvnni']
+    flags = avx2 + each[1] + (emulated ? ['-Wno-psabi', '-O1'] : each[2]) + ['-DSL_ISA=' + isa]
     # Sanitized kernels are slow to compile, and unoptimised ones to run.
     if get_option('b_sanitize') != 'none' and not meson.is_cross_build()
-      if cc.get_define(each[2], args: '-march=native') == ''
+      if cc.get_define(emulated ? '__AVX2__' : each[3], args: '-march=native') == ''
         message('This CPU cannot run the', isa, 'kernels, so they are not sanitized')
         flags += ['-fno-sanitize=all', '-O0']
       elif get_option('optimization') == 'g'

@@ -21,10 +21,11 @@ static unsigned features;
 static unsigned hardware_features(void) {
 #if SL_HAVE_X86_KERNELS
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
+    if (SL_EMULATE_AVX512)
+        return SL_CPU_AVX2 | SL_CPU_AVX512 | SL_CPU_AVX512_BF16 | SL_CPU_AVX_VNNI;
     bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                 __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-    return SL_CPU_AVX2 | (wide || SL_EMULATE_AVX512 ? SL_CPU_AVX512 : 0) |
-           (has_avx_vnni() ? SL_CPU_AVX_VNNI : 0) |
+    return SL_CPU_AVX2 | (wide ? SL_CPU_AVX512 : 0) | (has_avx_vnni() ? SL_CPU_AVX_VNNI : 0) |
            (wide && __builtin_cpu_supports("avx512vnni") ? SL_CPU_AVX512_VNNI : 0) |
            (wide && __builtin_cpu_supports("avx512bf16") ? SL_CPU_AVX512_BF16 : 0);
 #else

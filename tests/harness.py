@@ -24,6 +24,11 @@ PATIENCE_S = 120  # turns a hang into a failure; no test waits this long on purp
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 TOTALS = re.compile(r"accepted (\d+): (\d+) answered, (\d+) failed, (\d+) dropped")
 
+# A build with `emulate_avx512` has the narrow products on any CPU.
+CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
+if os.environ.get("SLUICE_EMULATES") == "true":
+    CPU_FLAGS |= {"avx512_bf16", "avx_vnni"}
+
 # The developer's own token must reach no server, however a test starts it.
 os.environ.pop("SLUICE_TOKEN", None)
 

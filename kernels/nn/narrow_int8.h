@@ -17,7 +17,19 @@ typedef __m512i native;
 #else
 typedef __m256i native;
 #define NATIVE(name) _mm256_##name
+#if SL_EMULATE_AVX512
+SL_INLINE native emulated_dot(native sum, native a, native b) {
+    vi total = (vi)sum;
+    for (int i = 0; i < PER_WORD; i++) {
+        const vi byte = (vi)b >> 8 * i & 0xff;
+        total += ((vi)a >> 8 * i & 0xff) * ((byte ^ 0x80) - 0x80);
+    }
+    return (native)total;
+}
+#define DOT_BYTES emulated_dot
+#else
 #define DOT_BYTES _mm256_dpbusd_avx_epi32
+#endif
 #define PACKED_ORDER 0, 4, 1, 5, 2, 6, 3, 7
 #define PERMUTE_WORDS _mm256_permutevar8x32_epi32
 #endif

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 import pytest
 
-from harness import Server
+from harness import CPU_FLAGS, Server
 from models import node, onnx_model
 from plans import explain, nodes, onnx_answers, ops
-
-CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 
 
 class Net:
@@ -267,7 +265,7 @@ def test_bfloat16(tmp_path: Path) -> None:
     net = Net(3, 32, 32)
     model = net.save(tmp_path / "m.onnx", output := resnet(net))
     convs = [n for n in nodes(explain(model, "--precision=bf16")) if n["op"] == "conv"]
-    assert [n["precision"] for n in convs].count("bf16") == len(convs) - 2  # Winograd's stay
+    assert [n["precision"] for n in convs].count("bf16") == len(convs) - 3  # those in tiles stay
     request = net.request(3, 0)
     with Server(model, "--precision=bf16") as server:
         got = server.connect().infer(request)[output]

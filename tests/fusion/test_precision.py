@@ -2,17 +2,15 @@
 
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from harness import Server, sluice
+from harness import CPU_FLAGS, Server, sluice
 from models import tiny_bert
 from plans import explain, nodes
 
 TEXTS = ["Where is my card?", "a", "", "the quick brown fox " * 12, "How do I transfer money?"]
-CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 INSTRUCTIONS = {"bf16": {"avx512_bf16"}, "int8": {"avx512_vnni", "avx_vnni"}}
 # Each rounds an operand by up to 2^-9, or 2^-8 of its range. One minus the cosine goes with the
 # square of that, summed over a dozen products.
