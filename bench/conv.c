@@ -1,31 +1,31 @@
-/* Times ResNet-50's convolutions on one thread: ours, and oneDNN's on the layouts that it picks.
+/* Times the convolutions of ResNet-50 or MobileNetV2 on one thread, with the channels last on our
+ * products and in blocks on oneDNN; and both again in Winograd's tiles of 4, where they fit.
  *
- *     conv [IMAGES [ROUNDS]]
+ *     conv [resnet|mobilenet [IMAGES [ROUNDS]]]
  *
- * Each has its bias, ReLU and residual fused, and neither pays for a reorder. A round runs every
+ * Each has its bias, bounds and residual fused, and none pays for a reorder. A round runs every
  * layer once for each candidate, so weights come from memory, as in the model. A figure is the
  * median round's CPU time for one image. */
-#include <dnnl.h>
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "bench/peak.h"
-#include "kernels/math/elementwise.h"
 #include "kernels/nn/onednn.h"
-#include "kernels/spatial/conv.h"
+#include "kernels/spatial/blocked.h"
 
-enum { DIRECT, TILES_OF_2, TILES_OF_4, ONEDNN, CANDIDATES, MOST_ROUNDS = 100 };
-enum { IMAGE_FLOATS = 1 << 20, WEIGHT_FLOATS = 1 << 22 }; /* enough for any layer */
+enum { LAST, BLOCKED, LAST_TILES, BLOCKED_TILES, CANDIDATES, MOST_ROUNDS = 100, MOST_LAYERS = 40 };
+enum { IMAGE_FLOATS = 1 << 21, WEIGHT_FLOATS = 1 << 22 }; /* enough for any layer */
 
 typedef struct {
-    int64_t uses, side, channels, filters, taps, stride;
+    int64_t uses, side, channels, filters, taps, stride; /* 0 filters for a depthwise one */
     bool residual;
 } layer;
 
 /* clang-format off */
-static const layer layers[] = {
+static const layer resnet[MOST_LAYERS] = {
     {1, 224, 3, 64, 7, 2},
     {1, 56, 64, 64, 1, 1}, {3, 56, 64, 64, 3, 1}, {4, 56, 64, 256, 1, 1, true},
     {2, 56, 256, 64, 1, 1},
@@ -36,21 +36,33 @@ static const layer layers[] = {
     {1, 14, 1024, 512, 1, 1}, {1, 14, 512, 512, 3, 2}, {1, 14, 1024, 2048, 1, 2},
     {3, 7, 512, 2048, 1, 1, true}, {2, 7, 2048, 512, 1, 1}, {2, 7, 512, 512, 3, 1},
 };
+static const layer mobilenet[MOST_LAYERS] = {
+    {1, 224, 3, 32, 3, 2}, {1, 112, 32, 0, 3, 1}, {1, 112, 32, 16, 1, 1},
+    {1, 112, 16, 96, 1, 1}, {1, 112, 96, 0, 3, 2}, {1, 56, 96, 24, 1, 1},
+    {2, 56, 24, 144, 1, 1}, {1, 56, 144, 0, 3, 1}, {1, 56, 144, 24, 1, 1, true},
+    {1, 56, 144, 0, 3, 2}, {1, 28, 144, 32, 1, 1},
+    {3, 28, 32, 192, 1, 1}, {2, 28, 192, 0, 3, 1}, {2, 28, 192, 32, 1, 1, true},
+    {1, 28, 192, 0, 3, 2}, {1, 14, 192, 64, 1, 1},
+    {4, 14, 64, 384, 1, 1}, {4, 14, 384, 0, 3, 1}, {3, 14, 384, 64, 1, 1, true},
+    {1, 14, 384, 96, 1, 1},
+    {3, 14, 96, 576, 1, 1}, {2, 14, 576, 0, 3, 1}, {2, 14, 576, 96, 1, 1, true},
+    {1, 14, 576, 0, 3, 2}, {1, 7, 576, 160, 1, 1},
+    {3, 7, 160, 960, 1, 1}, {3, 7, 960, 0, 3, 1}, {2, 7, 960, 160, 1, 1, true},
+    {1, 7, 960, 320, 1, 1}, {1, 7, 320, 1280, 1, 1},
+};
 /* clang-format on */
 
 typedef struct {
-    sl_conv ours[ONEDNN];
-    dnnl_primitive_t theirs;
-    dnnl_exec_arg_t arguments[4];
-    double ns[CANDIDATES][MOST_ROUNDS];
-} prepared;
+    sl_conv conv;
+    sl_blocked_weights *blocked; /* or NULL */
+    double ns[MOST_ROUNDS];
+} candidate;
 
-static prepared all[SL_COUNT_OF(layers)];
+static const layer *layers = resnet;
+static candidate all[MOST_LAYERS][CANDIDATES];
 static int64_t images = 1;
 static float *x, *y, *residual, *weights;
 static void *scratch, *cache;
-static dnnl_engine_t engine;
-static dnnl_stream_t stream;
 static sl_status st;
 
 static void require(bool holds, const char *problem) {
@@ -58,8 +70,6 @@ static void require(bool holds, const char *problem) {
     fprintf(stderr, "conv: %s\n", problem);
     exit(1);
 }
-
-#define DNNL(call) require((call) == dnnl_success, #call)
 
 static float *numbers(size_t count) {
     sl_buffer *buffer = sl_buffer_create(count * sizeof(float));
@@ -71,88 +81,42 @@ static float *numbers(size_t count) {
 
 static int64_t out_side(const layer *l) { return l->side / l->stride; }
 
-static void relu(const void *context, float *results, int64_t first, int64_t count) {
-    (void)first;
-    ((const sl_elementwise_kernels *)context)->unary[SL_UNARY_RELU](results, results, count);
-}
-
-static sl_conv prepare_ours(const layer *l, int winograd) {
-    const sl_sliding_axis axis = {l->side, out_side(l), l->taps, l->stride, 1, l->taps / 2};
-    const int64_t line = l->side * l->channels;
-    sl_conv conv = {
-        .shape = {1, l->filters, l->channels, l->taps * l->taps},
+/* Any numbers will do in any layout, so nothing is reordered. */
+static sl_conv describe(const layer *l) {
+    static const float bounds[] = {0, 6};
+    const int64_t pad = l->taps / 2, taps = l->taps * l->taps, line = l->side * l->channels;
+    const sl_sliding_axis axis = {l->side, out_side(l), l->taps, l->stride, 1, pad, pad};
+    return (sl_conv){
+        .shape = l->filters ? (sl_conv_shape){1, l->filters, l->channels, taps}
+                            : (sl_conv_shape){l->channels, 1, 1, taps},
         .images = images,
         .axes = {SL_UNUSED_AXIS, axis, axis},
         .x = {x, l->side * line, 1, {0, line, l->channels}},
+        .loose_weights = weights,
         .bias = weights,
-        .activation = l->residual ? SL_ACTIVATION_NONE : SL_ACTIVATION_RELU,
         .residual = l->residual ? residual : NULL,
-        .tail = l->residual ? relu : NULL,
-        .tail_context = sl_variant_best(sl_elementwise_variants),
+        .bounds = bounds,
         .y = y,
         .channels_last = true,
         .threads = 1,
         .cache = &cache,
     };
-    sl_conv_weights *packed;
-    const sl_conv_method method = {sl_gemm_best_backend(), winograd};
-    require(sl_conv_weights_create(conv.shape, weights, method, &packed, &st) == SL_OK, st.text);
-    conv.weights = packed;
-    return conv;
 }
 
-static dnnl_primitive_desc_t describe_theirs(const layer *l) {
-    const dnnl_dims_t shapes[] = {{images, l->channels, l->side, l->side},
-                                  {l->filters, l->channels, l->taps, l->taps},
-                                  {l->filters},
-                                  {images, l->filters, out_side(l), out_side(l)}};
-    const dnnl_dims_t strides = {l->stride, l->stride}, pads = {l->taps / 2, l->taps / 2};
-    dnnl_memory_desc_t md[4];
-    dnnl_primitive_attr_t attr;
-    dnnl_post_ops_t after;
-    dnnl_primitive_desc_t description;
-    DNNL(dnnl_primitive_attr_create(&attr));
-    DNNL(dnnl_post_ops_create(&after));
-#if DNNL_VERSION_MAJOR >= 3
-    for (int i = 0; i < 4; i++)
-        DNNL(dnnl_memory_desc_create_with_tag(&md[i], i == 2 ? 1 : 4, shapes[i], dnnl_f32,
-                                              dnnl_format_tag_any));
-    if (l->residual) DNNL(dnnl_post_ops_append_sum(after, 1, 0, dnnl_f32));
-    DNNL(dnnl_post_ops_append_eltwise(after, dnnl_eltwise_relu, 0, 0));
-    DNNL(dnnl_primitive_attr_set_post_ops(attr, after));
-    DNNL(dnnl_convolution_forward_primitive_desc_create(
-        &description, engine, dnnl_forward_inference, dnnl_convolution_auto, md[0], md[1], md[2],
-        md[3], strides, NULL, pads, pads, attr));
-#else
-    dnnl_convolution_desc_t conv;
-    for (int i = 0; i < 4; i++)
-        DNNL(dnnl_memory_desc_init_by_tag(&md[i], i == 2 ? 1 : 4, shapes[i], dnnl_f32,
-                                          dnnl_format_tag_any));
-    if (l->residual) DNNL(dnnl_post_ops_append_sum(after, 1));
-    DNNL(dnnl_post_ops_append_eltwise(after, 1, dnnl_eltwise_relu, 0, 0));
-    DNNL(dnnl_primitive_attr_set_post_ops(attr, after));
-    DNNL(dnnl_convolution_forward_desc_init(&conv, dnnl_forward_inference, dnnl_convolution_auto,
-                                            &md[0], &md[1], &md[2], &md[3], strides, pads, pads));
-    DNNL(dnnl_primitive_desc_create(&description, &conv, attr, engine, NULL));
-#endif
-    return description;
-}
-
-/* Any numbers will do in any layout, so nothing is reordered. The sum is made in place. */
-static void prepare_theirs(const layer *l, prepared *p) {
-    static const int names[] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST};
-    dnnl_primitive_desc_t description = describe_theirs(l);
-    const size_t bytes = dnnl_memory_desc_get_size(
-        dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, DNNL_ARG_WEIGHTS));
-    float *const data[] = {x, numbers(bytes / sizeof(float)), weights, y};
-    DNNL(dnnl_primitive_create(&p->theirs, description));
-    for (int i = 0; i < 4; i++) {
-        p->arguments[i].arg = names[i];
-        DNNL(dnnl_memory_create(
-            &p->arguments[i].memory,
-            dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, names[i]), engine,
-            data[i]));
+/* Returns the bytes of scratch that it needs. */
+static size_t prepare(candidate *c, const layer *l, int way) {
+    const bool tiles = way >= LAST_TILES && l->filters && l->taps == 3 && l->stride == 1;
+    c->conv = describe(l);
+    if (way == BLOCKED || way == BLOCKED_TILES) {
+        require(!sl_blocked_weights_create(&c->conv, sl_dnnl_block(), 4 * tiles, &c->blocked, &st),
+                st.text);
+        return sl_blocked_scratch_bytes(c->blocked, &c->conv);
     }
+    sl_conv_weights *packed;
+    const sl_conv_method method = {sl_gemm_best_backend(), 4 * tiles};
+    require(!sl_conv_weights_create(c->conv.shape, weights, method, &packed, &st), st.text);
+    c->conv.weights = packed;
+    return sl_conv_scratch_bytes(&c->conv);
 }
 
 static void prepare_all(void) {
@@ -161,16 +125,11 @@ static void prepare_all(void) {
     y = numbers((size_t)images * IMAGE_FLOATS);
     residual = numbers((size_t)images * IMAGE_FLOATS);
     weights = numbers(WEIGHT_FLOATS);
-    DNNL(dnnl_engine_create(&engine, dnnl_cpu, 0));
-    DNNL(dnnl_stream_create(&stream, engine, dnnl_stream_default_flags));
-    for (size_t i = 0; i < SL_COUNT_OF(layers); i++) {
-        const bool tiles = layers[i].taps == 3 && layers[i].stride == 1;
-        for (int way = DIRECT; way < ONEDNN; way++) {
-            all[i].ours[way] =
-                way && !tiles ? all[i].ours[DIRECT] : prepare_ours(&layers[i], 2 * way);
-            most = SL_MAX(most, sl_conv_scratch_bytes(&all[i].ours[way]));
+    for (int i = 0; layers[i].uses; i++) {
+        for (int way = 0; way < CANDIDATES; way++) {
+            const size_t bytes = prepare(&all[i][way], &layers[i], way);
+            most = SL_MAX(most, bytes);
         }
-        prepare_theirs(&layers[i], &all[i]);
     }
     scratch = numbers(most / sizeof(float));
 }
@@ -181,15 +140,12 @@ static double cpu_ns(void) {
     return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
 }
 
-static double time_layer(prepared *p, int way) {
+static double time_layer(candidate *c) {
     const double start = cpu_ns();
-    if (way == ONEDNN) {
-        DNNL(dnnl_primitive_execute(p->theirs, stream, 4, p->arguments));
-        DNNL(dnnl_stream_wait(stream));
-    } else {
-        p->ours[way].scratch = scratch;
-        require(sl_conv_run(&p->ours[way], &st) == SL_OK, st.text);
-    }
+    c->conv.scratch = scratch;
+    const sl_code code =
+        c->blocked ? sl_blocked_run(c->blocked, &c->conv, &st) : sl_conv_run(&c->conv, &st);
+    require(code == SL_OK, st.text);
     return (cpu_ns() - start) / (double)images;
 }
 
@@ -197,38 +153,42 @@ static void report(size_t rounds, double gflops) {
     double totals[CANDIDATES + 1] = {0};
     printf("ms for an image, in batches of %ld; oneDNN %s; the FMA limit is %.1f GFLOP/s\n",
            (long)images, sl_dnnl_version().text, gflops);
-    puts("uses side channels filters taps stride   direct  tiles 2  tiles 4   oneDNN    limit");
-    for (size_t i = 0; i < SL_COUNT_OF(layers); i++) {
+    printf("%74s\n", "in tiles");
+    puts("uses side channels filters taps stride     last  blocked     last  blocked    limit");
+    for (int i = 0; layers[i].uses; i++) {
         const layer *l = &layers[i];
         const int64_t reach = out_side(l) * l->taps, operations = 2 * reach * reach * l->channels;
         printf("%4ld %4ld %8ld %7ld %4ld %6ld", (long)l->uses, (long)l->side, (long)l->channels,
                (long)l->filters, (long)l->taps, (long)l->stride);
         for (int way = 0; way <= CANDIDATES; way++) {
-            const double ns = way < CANDIDATES ? sl_median(all[i].ns[way], rounds)
-                                               : (double)(operations * l->filters) / gflops;
+            const double ns = way < CANDIDATES
+                                  ? sl_median(all[i][way].ns, rounds)
+                                  : (double)(operations * SL_MAX(l->filters, 1)) / gflops;
             totals[way] += ns * (double)l->uses;
             printf(" %8.2f", ns / 1e6);
         }
         putchar('\n');
     }
-    printf("%-38s", "all 53");
+    printf("%-38s", "all");
     for (int way = 0; way <= CANDIDATES; way++) printf(" %8.2f", totals[way] / 1e6);
     putchar('\n');
 }
 
 int main(int count, char *words[]) {
-    const long rounds = count > 2 ? strtol(words[2], NULL, 10) : 15;
-    if (count > 1) images = strtol(words[1], NULL, 10);
-    require(count <= 3 && images >= 1 && images <= 64 && rounds >= 1 && rounds <= MOST_ROUNDS,
-            "usage: conv [IMAGES [ROUNDS]], with up to 64 images and 100 rounds");
+    const long rounds = count > 3 ? strtol(words[3], NULL, 10) : 15;
+    if (count > 2) images = strtol(words[2], NULL, 10);
+    if (count > 1 && strcmp(words[1], "resnet") != 0)
+        layers = strcmp(words[1], "mobilenet") == 0 ? mobilenet : NULL;
+    require(
+        count <= 4 && layers && images >= 1 && images <= 64 && rounds >= 1 && rounds <= MOST_ROUNDS,
+        "usage: conv [resnet|mobilenet [IMAGES [ROUNDS]]], with up to 64 images and 100 rounds");
     omp_set_num_threads(1);
     prepare_all();
     double peaks[MOST_ROUNDS];
     for (long round = 0; round < rounds; round++) {
         peaks[round] = sl_peak_gflops(5);
         for (int way = 0; way < CANDIDATES; way++)
-            for (size_t i = 0; i < SL_COUNT_OF(layers); i++)
-                all[i].ns[way][round] = time_layer(&all[i], way);
+            for (int i = 0; layers[i].uses; i++) all[i][way].ns[round] = time_layer(&all[i][way]);
     }
     report((size_t)rounds, sl_median(peaks, (size_t)rounds));
     return 0;

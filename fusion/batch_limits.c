@@ -39,7 +39,7 @@ static double host_row_ns(sl_graph *graph, const sl_stage *stage) {
 
 static bool convolves(const sl_stage *stage) {
     SL_EACH (node, stage->span.nodes) {
-        if (sl_op_convolves((*node)->op)) return true;
+        if (sl_op_is_convolution((*node)->op)) return true;
     }
     return false;
 }

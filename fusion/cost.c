@@ -18,7 +18,7 @@ static sl_dim depth_of(const sl_graph *graph, const sl_node *node) {
     const sl_tensor *x = node->in_count && node->in[0] ? &node->in[0]->tensor : NULL;
     if (sl_op_multiplies(node->op) && x && x->rank > 0)
         return sl_matmul_depth(graph->symbols, node);
-    const sl_tensor *filters = sl_op_convolves(node->op) ? &node->in[1]->tensor : NULL;
+    const sl_tensor *filters = sl_op_is_convolution(node->op) ? &node->in[1]->tensor : NULL;
     if (filters && filters->rank > 0)
         return sl_dim_product(graph->symbols, filters->shape + 1, filters->rank - 1);
     return 0;

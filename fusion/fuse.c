@@ -8,6 +8,7 @@
 
 typedef struct {
     sl_plan *plan;
+    const sl_planner_settings *settings;
     bool declined_only; /* the round after partitioning */
     sl_map refusals;    /* of a device, under an `attempt` */
 } fuser;
@@ -60,6 +61,7 @@ static bool match(const fuser *f, sl_match *m, sl_node *root, const char **out_r
         m->sweep->sources.count = 0;
         if (m->sweep->is_source.count) sl_map_deinit(&m->sweep->is_source);
         *m = (sl_match){.graph = m->graph,
+                        .settings = f->settings,
                         .sweep = m->sweep,
                         .rule = m->rule,
                         .st = m->st,
@@ -163,7 +165,18 @@ static sl_code settle(fuser *f, const sl_rule *const rules[], size_t count, sl_s
         }
         first = changed ? 0 : end;
     }
-    return walk(f, note_near_misses, rules, count, st);
+    return SL_OK;
+}
+
+static sl_code run_rules(fuser *f, const sl_rule *const rules[], size_t count, sl_status *st) {
+    size_t simple = 0, usual = count;
+    while (usual > 0 && rules[usual - 1]->lowers) usual--;
+    while (simple < usual && rules[simple]->simplifies) simple++;
+    SL_TRY(settle(f, rules, usual, st));
+    SL_TRY(walk(f, note_near_misses, rules, usual, st));
+    const size_t before = changes(f);
+    if (usual < count) SL_TRY(settle(f, rules + usual, count - usual, st));
+    return changes(f) > before ? settle(f, rules, simple, st) : SL_OK;
 }
 
 sl_code sl_rule_check_name(const char *name, sl_status *st) {
@@ -182,7 +195,8 @@ static bool is_listed(const sl_words *names, const char *wanted) {
     return false;
 }
 
-static sl_code fuse(fuser *f, const sl_planner_settings *settings, sl_status *st) {
+static sl_code fuse(fuser *f, sl_status *st) {
+    const sl_planner_settings *settings = f->settings;
     const sl_words *without_rules = &settings->without_rules;
     SL_EACH (name, *without_rules) {
         if (!settings->rules) SL_TRY(sl_rule_check_name(*name, st));
@@ -192,14 +206,14 @@ static sl_code fuse(fuser *f, const sl_planner_settings *settings, sl_status *st
     for (const sl_rule *const *rule = settings->rules ? settings->rules : sl_rules; listed && *rule;
          rule++)
         listed = is_listed(without_rules, (*rule)->name) || sl_array_push(&rules, *rule);
-    sl_code code = listed ? settle(f, rules.items, rules.count, st) : sl_no_memory(st);
+    sl_code code = listed ? run_rules(f, rules.items, rules.count, st) : sl_no_memory(st);
     sl_free(rules.items);
     sl_map_deinit(&f->refusals);
     return code;
 }
 
 sl_code sl_fuse(sl_plan *plan, const sl_planner_settings *settings, sl_status *st) {
-    return fuse(&(fuser){plan}, settings, st);
+    return fuse(&(fuser){plan, settings}, st);
 }
 
 static bool is_made_up_for(const sl_near_miss *miss, const sl_fusion fusions[], size_t count) {
@@ -212,7 +226,7 @@ static bool is_made_up_for(const sl_near_miss *miss, const sl_fusion fusions[], 
 
 sl_code sl_fuse_declined(sl_plan *plan, const sl_planner_settings *settings, sl_status *st) {
     const size_t earlier = plan->fusions.count;
-    SL_TRY(fuse(&(fuser){plan, .declined_only = true}, settings, st));
+    SL_TRY(fuse(&(fuser){plan, settings, .declined_only = true}, st));
     if (plan->fusions.count == earlier) return SL_OK;
     size_t kept = 0;
     SL_EACH (miss, plan->near_misses) {

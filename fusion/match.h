@@ -4,6 +4,7 @@
 
 #include "engine/map.h"
 #include "fusion/edit.h"
+#include "fusion/planner.h"
 
 enum { SL_MOST_MATCHED = 48 };
 
@@ -22,6 +23,7 @@ typedef struct {
 
 typedef struct {
     sl_graph *graph;
+    const sl_planner_settings *settings;
     sl_sweep *sweep;
     const sl_rule *rule;
     sl_node *root; /* the pattern's last node */
@@ -48,6 +50,9 @@ struct sl_rule {
     bool simplifies;
     /* Later rules take its pattern apart, so its near misses are noted before they run. */
     bool noted_early;
+    /* It leaves nodes in forms that other rules do not know. Such rules end the table, and run once
+     * the others have settled and their near misses are noted. */
+    bool lowers;
     /* Takes the nodes before the root with sl_match_take. The matcher then checks that they are in
      * the root's group, and that nothing else reads the values between them. */
     bool (*pattern)(sl_match *m);

@@ -55,6 +55,9 @@ sources += files(
   'rules/transpose_elementwise.c',
 )
 sources += files(
+  'rules/batch_norm_conv.c',
+  'rules/blocked.c',
+  'rules/blocked_twins.c',
   'rules/channels_last.c',
   'rules/conv.c',
   'rules/conv_activation.c',

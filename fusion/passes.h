@@ -26,6 +26,8 @@ sl_code sl_insert_padding(sl_graph *graph, sl_status *st);
 void sl_choose_precision(sl_graph *graph, const sl_planner_settings *settings);
 /* False if that would leave all of a graph in float32, however it is fused. */
 bool sl_may_narrow(const sl_graph *graph, const sl_planner_settings *settings);
+/* What is asked of the node and this CPU has, whatever all_f32 says. */
+sl_precision sl_precision_of(const sl_node *node, const sl_planner_settings *settings);
 /* Sets each value's row space and row axis. */
 void sl_trace_rows(sl_graph *graph);
 /* Fills plan->stages with their names, spans and slots, and their groups' settings. */

@@ -21,10 +21,14 @@ static sl_precision usable(sl_precision wanted) {
     return SL_PRECISION_F32;
 }
 
-static sl_precision asked_of(const sl_node *node, const sl_planner_settings *settings) {
-    if (settings->all_f32 || node->device) return SL_PRECISION_F32;
+sl_precision sl_precision_of(const sl_node *node, const sl_planner_settings *settings) {
+    if (node->device) return SL_PRECISION_F32;
     return usable(node->group && node->group->sets_precision ? node->group->precision
                                                              : settings->precision);
+}
+
+static sl_precision asked_of(const sl_node *node, const sl_planner_settings *settings) {
+    return settings->all_f32 ? SL_PRECISION_F32 : sl_precision_of(node, settings);
 }
 
 bool sl_may_narrow(const sl_graph *graph, const sl_planner_settings *settings) {

@@ -155,6 +155,9 @@ SL_INLINE vf vf_scale(vf a, vf x) {
 
 #endif
 
+/* NaN stays. */
+SL_INLINE vf vf_hold(vf x, vf lowest, vf highest) { return vf_min(highest, vf_max(lowest, x)); }
+
 /* Runs the statement on each vector of n elements, with `at` its start and `lanes` its length. That
  * is a constant for all but the last, so vf_get and vf_put are masked there alone. */
 #define SL_EACH_VECTOR(at, lanes, n, ...)                                                          \

@@ -24,6 +24,7 @@
     X(conv_batch_norm)                                                                             \
     X(conv_activation)                                                                             \
     X(channels_last)                                                                               \
+    X(batch_norm_conv)                                                                             \
     X(conv_residual)                                                                               \
     X(unpad)                                                                                       \
     X(first_token)                                                                                 \
@@ -34,7 +35,8 @@
     X(elementwise)                                                                                 \
     X(conv_elementwise)                                                                            \
     X(winograd)                                                                                    \
-    X(transpose_elementwise)
+    X(transpose_elementwise)                                                                       \
+    X(blocked)
 
 #define DECLARE(name) extern const sl_rule sl_rule_##name;
 #define LIST(name) &sl_rule_##name,

@@ -76,10 +76,25 @@ static double row(sl_fold fold, double total, const float *x, int64_t n) {
     return total;
 }
 
+/* Rows as short as a block of channels would wait for each other's stores. */
+SL_INLINE void fold_short_rows(sl_fold fold, double *totals, const float *x, int64_t rows,
+                               int64_t stride) {
+    vd some[2];
+    memcpy(some, totals, sizeof some);
+    for (int64_t r = 0; r < rows; r++) {
+        some[0] = step(fold, some[0], widen(x + r * stride));
+        some[1] = step(fold, some[1], widen(x + r * stride + LANES));
+    }
+    memcpy(totals, some, sizeof some);
+}
+
 static void columns(sl_fold fold, double *totals, const float *x, int64_t n, int64_t rows,
                     int64_t stride) {
     SPECIALISE(fold, which, {
-        for (int64_t r = 0; r < rows; r++) fold_into(which, totals, x + r * stride, n, 1);
+        if (n == SL_LANES)
+            fold_short_rows(which, totals, x, rows, stride);
+        else
+            for (int64_t r = 0; r < rows; r++) fold_into(which, totals, x + r * stride, n, 1);
     });
 }
 

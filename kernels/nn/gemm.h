@@ -25,14 +25,15 @@ typedef enum {
     SL_ACTIVATION_END,
 } sl_activation;
 
-/* C = activation(alpha * scale * product + bias) + residual. */
+/* C = activation(alpha * scale * product + bias) + residual, held within the bounds. */
 typedef struct {
     float alpha;
     const float *bias; /* one per column, or NULL */
     sl_activation activation;
     const float *residual; /* shaped like C, or NULL */
     int64_t residual_stride;
-    const float *scale; /* one per column, or NULL */
+    const float *scale;  /* one per column, or NULL */
+    const float *bounds; /* the lowest and the highest, which NaN passes; or NULL */
 } sl_epilogue;
 
 /* Packed weights */

@@ -1,110 +1,47 @@
-/* Products by oneDNN. Its fast primitives are made for a fixed number of rows, so each replica
- * keeps those it has used lately. The epilogue is ours, which lets all layers of one shape share
- * them. */
+/* Products by oneDNN. The epilogue is ours, which lets all layers of one shape share a primitive.
+ */
 #include <string.h>
 
 #include "engine/alloc.h"
 #include "engine/parallel.h"
 #include "kernels/nn/gemm_kernels.h"
-#include "kernels/nn/onednn.h"
+#include "kernels/nn/primitives.h"
 
 /* Rows are taken in a multiple of ROW_UNIT up to MAX_ROWS, and then the rest. That leaves 39
  * primitives to a shape and team, whatever sizes the batches have. */
-enum { ROW_UNIT = 32, MAX_ROWS = 256, CACHE_SIZE = 384 };
+enum { ROW_UNIT = 32, MAX_ROWS = 256 };
 /* A thread's dense copies of run-time operands are kept, so they must be small. */
 enum { MOST_COPIED_FLOATS = 1 << 20 };
 
-typedef struct {
-    int64_t m, k, n, threads;
-    int64_t strides[5]; /* of A, B and C; zeros with packed weights */
-} key;
-
-typedef struct {
-    key key;
-    sl_dnnl_matmul *matmul;
-    uint64_t last_use;
-} entry;
-
-typedef struct cache {
-    entry entries[CACHE_SIZE];
-    uint64_t uses;
-    sl_buffer *scratch, *dense_a, *dense_b, *dense_c;
-    struct cache *next; /* for the team's next thread */
-} cache;
-
-void sl_gemm_cache_destroy(void *pointer) {
-    for (cache *c = pointer, *next; c; c = next) {
-        next = c->next;
-        for (int i = 0; i < CACHE_SIZE; i++) sl_dnnl_matmul_destroy(c->entries[i].matmul);
-        sl_buffer_release(c->scratch);
-        sl_buffer_release(c->dense_a);
-        sl_buffer_release(c->dense_b);
-        sl_buffer_release(c->dense_c);
-        sl_free(c);
-    }
-}
-
-/* Gives each of `threads` a cache. */
-static sl_code provide_caches(void **first, int threads, sl_status *st) {
-    if (!*first) *first = sl_calloc(1, sizeof(cache));
-    cache *c = *first;
-    for (int thread = 1; c && thread < threads; thread++, c = c->next)
-        if (!c->next) c->next = sl_calloc(1, sizeof(cache));
-    return c ? SL_OK : sl_no_memory(st);
-}
-
-/* `strided` is NULL for packed weights. */
-static sl_code find_matmul(cache *c, key wanted, const sl_gemm_product *strided,
-                           sl_dnnl_matmul **out_matmul, sl_status *st) {
-    entry *chosen = c->entries;
-    bool found = false;
-    for (entry *e = c->entries; !found && e < c->entries + CACHE_SIZE; e++) {
-        found = memcmp(&e->key, &wanted, sizeof wanted) == 0;
-        if (found || e->last_use < chosen->last_use) chosen = e;
-    }
-    if (!found) {
-        sl_dnnl_matmul *made;
-        SL_TRY(strided ? sl_dnnl_strided_create(strided, &made, st)
-                       : sl_dnnl_matmul_create(wanted.m, wanted.k, wanted.n, (int)wanted.threads,
-                                               &made, st));
-        sl_dnnl_matmul_destroy(chosen->matmul);
-        *chosen = (entry){.key = wanted, .matmul = made};
-    }
-    chosen->last_use = ++c->uses;
-    *out_matmul = chosen->matmul;
-    return SL_OK;
-}
-
-/* Memory of at least that size, with no particular contents; or NULL. */
-static void *reserve(sl_buffer **buffer, size_t bytes) {
-    if (!*buffer || (*buffer)->bytes < bytes) {
-        sl_buffer_release(*buffer);
-        *buffer = sl_buffer_create(bytes);
-    }
-    return *buffer ? (*buffer)->data : NULL;
-}
-
 static float *dense_copy(const sl_gemm_kernels *kernels, sl_buffer **buffer, sl_matrix from,
                          int64_t rows, int64_t columns) {
-    float *to = reserve(buffer, (size_t)(rows * columns) * sizeof(float));
+    float *to = sl_primitives_reserve(buffer, (size_t)(rows * columns) * sizeof(float));
     if (to) kernels->pack(to, columns, from, rows, columns);
     return to;
 }
 
+/* `strided` is a product, or NULL for packed weights. */
+static sl_code make_matmul(const sl_primitive_key *key, const void *strided,
+                           sl_dnnl_primitive **out_matmul, sl_status *st) {
+    if (strided) return sl_dnnl_strided_create(strided, out_matmul, st);
+    return sl_dnnl_matmul_create(key->m, key->k, key->n, (int)key->threads, out_matmul, st);
+}
+
 /* oneDNN has only slow kernels for packed weights and rows with gaps, so those are copied. */
 static sl_code multiply(const sl_gemm_weights *w, const sl_gemm_rows *rows, sl_status *st) {
-    cache *kept = *rows->cache;
-    sl_dnnl_matmul *matmul;
-    SL_TRY(find_matmul(kept, (key){rows->m, w->k, w->n, rows->threads}, NULL, &matmul, st));
-    void *scratch = reserve(&kept->scratch, sl_dnnl_matmul_scratch_bytes(matmul));
+    sl_primitives *kept = *rows->cache;
+    sl_dnnl_primitive *matmul;
+    const sl_primitive_key key = {rows->m, w->k, w->n, rows->threads};
+    SL_TRY(sl_primitives_find(kept, &key, make_matmul, NULL, &matmul, st));
     const float *a = rows->a;
     float *c = rows->c;
     if (rows->a_stride != w->k)
         a = dense_copy(w->kernels, &kept->dense_a, (sl_matrix){a, rows->a_stride, 1}, rows->m,
                        w->k);
-    if (rows->c_stride != w->n) c = reserve(&kept->dense_c, (size_t)(rows->m * w->n) * sizeof *c);
-    if (!scratch || !a || !c) return sl_no_memory(st);
-    SL_TRY(sl_dnnl_matmul_run(matmul, a, w->buffer->data, c, scratch, st));
+    if (rows->c_stride != w->n)
+        c = sl_primitives_reserve(&kept->dense_c, (size_t)(rows->m * w->n) * sizeof *c);
+    if (!a || !c) return sl_no_memory(st);
+    SL_TRY(sl_primitives_run(kept, matmul, (sl_dnnl_operands){a, w->buffer->data, .y = c}, st));
     for (int64_t i = 0; c != rows->c && i < rows->m; i++)
         memcpy(rows->c + i * rows->c_stride, c + i * w->n, (size_t)w->n * sizeof *c);
     return SL_OK;
@@ -132,7 +69,7 @@ static void finish(const sl_gemm_weights *weights, const sl_gemm_rows *rows) {
 }
 
 static sl_code apply(const sl_gemm_weights *weights, const sl_gemm_rows *rows, sl_status *st) {
-    SL_TRY(provide_caches(rows->cache, 1, st));
+    SL_TRY(sl_primitives_provide(rows->cache, 1, st));
     sl_gemm_rows some = *rows;
     for (int64_t row = 0; row < rows->m; row += some.m) {
         int64_t left = rows->m - row;
@@ -162,26 +99,24 @@ const sl_gemm_backend sl_gemm_backend_dnnl = {.name = "dnnl", .pack = pack, .app
 /* Run-time matrices */
 
 /* Does one product on the calling thread, without its epilogue. */
-typedef sl_code multiplier(sl_gemm_product *part, cache *kept, sl_status *st);
+typedef sl_code multiplier(sl_gemm_product *part, sl_primitives *kept, sl_status *st);
 
-static sl_code by_sgemm(sl_gemm_product *part, cache *kept, sl_status *st) {
+static sl_code by_sgemm(sl_gemm_product *part, sl_primitives *kept, sl_status *st) {
     (void)kept;
     return sl_dnnl_sgemm(part, st);
 }
 
-static sl_code by_primitive(sl_gemm_product *p, cache *kept, sl_status *st) {
-    key wanted = {
+static sl_code by_primitive(sl_gemm_product *p, sl_primitives *kept, sl_status *st) {
+    const sl_primitive_key key = {
         p->m,
         p->k,
         p->n,
         1,
         {p->a.row_stride, p->a.column_stride, p->b.row_stride, p->b.column_stride, p->c_stride}};
-    sl_dnnl_matmul *matmul;
-    SL_TRY(find_matmul(kept, wanted, p, &matmul, st));
+    sl_dnnl_primitive *matmul;
+    SL_TRY(sl_primitives_find(kept, &key, make_matmul, p, &matmul, st));
     if (!matmul) return sl_dnnl_sgemm(p, st);
-    void *scratch = reserve(&kept->scratch, sl_dnnl_matmul_scratch_bytes(matmul));
-    if (!scratch) return sl_no_memory(st);
-    return sl_dnnl_matmul_run(matmul, p->a.data, p->b.data, p->c, scratch, st);
+    return sl_primitives_run(kept, matmul, (sl_dnnl_operands){p->a.data, p->b.data, .y = p->c}, st);
 }
 
 static bool make_dense(const sl_gemm_kernels *kernels, sl_buffer **buffer, sl_matrix *matrix,
@@ -191,7 +126,7 @@ static bool make_dense(const sl_gemm_kernels *kernels, sl_buffer **buffer, sl_ma
     return matrix->data != NULL;
 }
 
-static sl_code by_copying(sl_gemm_product *p, cache *kept, sl_status *st) {
+static sl_code by_copying(sl_gemm_product *p, sl_primitives *kept, sl_status *st) {
     if (!make_dense(p->kernels, &kept->dense_a, &p->a, p->m, p->k) ||
         !make_dense(p->kernels, &kept->dense_b, &p->b, p->k, p->n))
         return sl_no_memory(st);
@@ -202,8 +137,6 @@ typedef struct {
     const sl_gemm_product *product;
     multiplier *multiply;
     int64_t parts; /* that each product's longer side is cut into */
-    atomic_bool failed;
-    sl_status *st; /* filled by the first thread that fails */
 } shared_product;
 
 static sl_gemm_product part_of(const shared_product *shared, int64_t item) {
@@ -219,31 +152,21 @@ static sl_gemm_product part_of(const shared_product *shared, int64_t item) {
     return p;
 }
 
-static void run_parts(void *context, int64_t first, int64_t end, int thread) {
-    shared_product *shared = context;
-    cache *kept = *shared->product->cache;
-    while (thread-- > 0) kept = kept->next;
-    for (int64_t item = first; item < end; item++) {
-        sl_gemm_product p = part_of(shared, item);
-        sl_status st;
-        if (shared->multiply(&p, kept, &st) != SL_OK) {
-            if (!atomic_exchange(&shared->failed, true)) *shared->st = st;
-            return;
-        }
-        if (!sl_epilogue_is_idle(&p.epilogue))
-            p.kernels->finish(p.c, p.c_stride, p.m, p.n, &p.epilogue);
-    }
+static sl_code run_part(const void *context, int64_t item, sl_primitives *kept, sl_status *st) {
+    const shared_product *shared = context;
+    sl_gemm_product p = part_of(shared, item);
+    SL_TRY(shared->multiply(&p, kept, st));
+    if (!sl_epilogue_is_idle(&p.epilogue))
+        p.kernels->finish(p.c, p.c_stride, p.m, p.n, &p.epilogue);
+    return SL_OK;
 }
 
-/* The team is ours: oneDNN would start a smaller one where it sees fit, and libgomp would then end
- * the pinned threads that it leaves out. */
 static sl_code share(const sl_gemm_product *p, multiplier *how, sl_status *st) {
-    SL_TRY(provide_caches(p->cache, p->threads, st));
     int64_t count = sl_gemm_batch_count(&p->batch);
     int64_t parts = SL_MIN(sl_gemm_threads_each(count, p->threads), SL_MAX(p->m, p->n));
-    shared_product shared = {.product = p, .multiply = how, .parts = parts, .st = st};
-    sl_parallel(p->threads, count * parts, sl_gemm_guess_ns(p) / (double)parts, run_parts, &shared);
-    return shared.failed ? st->code : SL_OK;
+    return sl_primitives_share(p->cache, p->threads, count * parts,
+                               sl_gemm_guess_ns(p) / (double)parts, run_part,
+                               &(shared_product){p, how, parts}, st);
 }
 
 static bool is_readable(const sl_gemm_product *p) {

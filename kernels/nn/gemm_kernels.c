@@ -25,7 +25,10 @@ static void finish(float *c, int64_t c_stride, int64_t rows, int64_t columns,
             float factor = e->scale ? e->alpha * e->scale[j] : e->alpha;
             float x = factor * c[i * c_stride + j] + (e->bias ? e->bias[j] : 0);
             x = activate(e->activation, x);
-            c[i * c_stride + j] = e->residual ? x + e->residual[i * e->residual_stride + j] : x;
+            if (e->residual) x += e->residual[i * e->residual_stride + j];
+            if (e->bounds && x < e->bounds[0]) x = e->bounds[0];
+            if (e->bounds && x > e->bounds[1]) x = e->bounds[1];
+            c[i * c_stride + j] = x;
         }
     }
 }

@@ -70,7 +70,7 @@ static inline sl_epilogue sl_epilogue_from(sl_epilogue epilogue, int64_t row, in
 }
 
 static inline bool sl_epilogue_is_idle(const sl_epilogue *e) {
-    return e->alpha == 1 && !e->scale && !e->bias && !e->activation && !e->residual;
+    return e->alpha == 1 && !e->scale && !e->bias && !e->activation && !e->residual && !e->bounds;
 }
 
 /* Puts streamed stores before whatever tells another thread of them. */

@@ -55,6 +55,7 @@ SL_INLINE void finish_vector(float *c, int64_t count, const sl_epilogue *e, int6
     vf factor = e->scale ? e->alpha * load(e->scale + column, count) : vf_set(e->alpha);
     vf x = activate(activation, vf_fma(load(c, count), factor, bias));
     if (e->residual) x += load(e->residual + row * e->residual_stride + column, count);
+    if (e->bounds) x = vf_hold(x, vf_set(e->bounds[0]), vf_set(e->bounds[1]));
     store(c, x, count);
 }
 
@@ -148,6 +149,10 @@ SL_INLINE void write_tile(tile_sums sums, int rows, extent in, const cursor *at)
         if (e->residual) {
             const float *residual = e->residual + at->row * e->residual_stride;
             EACH_SUM sums[i][j] += tile_load(residual + i * e->residual_stride, j, in);
+        }
+        if (e->bounds) {
+            const vf lowest = vf_set(e->bounds[0]), highest = vf_set(e->bounds[1]);
+            EACH_SUM sums[i][j] = vf_hold(sums[i][j], lowest, highest);
         }
     }
     const int64_t stride = at->block->c_stride;

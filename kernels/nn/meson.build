@@ -1,5 +1,6 @@
 sources += files('attention.c')
-sources += files('gemm.c', 'gemm_dnnl.c', 'gemm_kernels.c', 'gemm_own.c', 'onednn.c')
+sources += files('gemm.c', 'gemm_dnnl.c', 'gemm_kernels.c', 'gemm_own.c')
+sources += files('onednn.c', 'onednn_conv.c', 'onednn_matmul.c', 'primitives.c')
 sources += files('gemm_tuning.c')
 sources += files('narrow.c', 'narrow_kernels.c')
 dot_sources += files('narrow_simd.c')

@@ -70,6 +70,10 @@ SL_INLINE void put_tile(tile_sums sums, int rows, int vectors, int last_lanes, b
         const float *residual = e->residual + at->row * residual_stride;
         DOWN ACROSS y[i][j] += vf_get(residual + i * residual_stride + j * SL_LANES, LANES(j), 0);
     }
+    if (e->bounds && block->last && !e->activation) {
+        const vf lowest = vf_set(e->bounds[0]), highest = vf_set(e->bounds[1]);
+        DOWN ACROSS y[i][j] = vf_hold(y[i][j], lowest, highest);
+    }
     DOWN ACROSS vf_put(c + i * c_stride + j * SL_LANES, y[i][j], LANES(j));
 }
 

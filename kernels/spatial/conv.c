@@ -357,7 +357,7 @@ sl_code sl_conv_run(const sl_conv *conv, sl_status *st) {
         sl_conv reordered = *conv;
         reordered.x = j.x;
         reordered.scratch = scratch + j.all_images_size;
-        return sl_winograd_run(&reordered, st);
+        return sl_winograd_run(&reordered, 0, st);
     }
     const int64_t tiles = j.image_parts * j.position_parts;
     if (j.spreads)

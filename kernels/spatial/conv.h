@@ -36,8 +36,8 @@ typedef struct {
  * element `first`. */
 typedef void sl_conv_tail(const void *context, float *results, int64_t first, int64_t count);
 
-/* y = tail(activation(x convolved with the filters * scale + bias) + residual), where x is zero
- * outside its bounds. */
+/* y = tail(hold(activation(x convolved with the filters * scale + bias) + residual, bounds)), where
+ * x is zero outside its edges. */
 typedef struct {
     sl_conv_shape shape;
     int64_t images;
@@ -48,6 +48,7 @@ typedef struct {
     const float *scale, *bias;      /* one per filter, or NULL */
     sl_activation activation;
     const float *residual; /* like y, where channels come last; or NULL */
+    const float *bounds;   /* as in sl_epilogue */
     sl_conv_tail *tail;    /* or NULL */
     const void *tail_context;
     float *y;           /* dense [images, groups * filters, ...], and not empty */

@@ -43,13 +43,15 @@ static inline bool sl_conv_products_are_ours(const sl_conv *c) {
 /* Of a result with its channels last, from that position and filter on. */
 static inline sl_epilogue sl_conv_epilogue(const sl_conv *c, int64_t position, int64_t filter) {
     const sl_epilogue whole = {
-        1, c->bias, c->activation, c->residual, c->shape.groups * c->shape.filters, c->scale};
+        1,        c->bias,  c->activation, c->residual, c->shape.groups * c->shape.filters,
+        c->scale, c->bounds};
     return sl_epilogue_from(whole, position, filter);
 }
 
 /* Fills the matrices, from arranged filters. */
 sl_code sl_winograd_pack(sl_conv_weights *weights, sl_conv_shape shape, const float *arranged,
                          const sl_gemm_backend *backend, sl_status *st);
-/* In these two, x has its channels side by side. */
 int64_t sl_winograd_scratch_floats(const sl_conv *conv);
-sl_code sl_winograd_run(const sl_conv *conv, sl_status *st);
+/* x has its channels side by side. If `lanes` is not 0, x and y have only that many so, then a
+ * plane further the next; and the convolution has no epilogue or tail. */
+sl_code sl_winograd_run(const sl_conv *conv, int lanes, sl_status *st);

@@ -9,7 +9,7 @@
 #include "engine/parallel.h"
 #include "kernels/math/elementwise.h"
 
-enum { LAST = SL_SLIDING_AXES - 1 };
+enum { LAST = SL_SLIDING_AXES - 1, FEW_CHANNELS = 16 };
 
 /* A line of outputs along the last axis. */
 typedef struct {
@@ -21,7 +21,7 @@ static bool folds_lines(const sl_pool *p) { return p->dtype == SL_F32 && p->kind
 static int64_t line_size(const sl_pool *p) { return p->axes[LAST].in * p->channels; }
 
 size_t sl_pool_scratch_bytes(const sl_pool *p) {
-    const int64_t each = (int64_t)sizeof(float) * p->threads;
+    const int64_t each = 2 * (int64_t)sizeof(float) * p->threads;
     return folds_lines(p) ? (size_t)sl_dim_mul(NULL, line_size(p), each) : 0;
 }
 
@@ -96,21 +96,44 @@ static float fold_numbers(const sl_pool *p, const line *l, const float *x) {
     return (float)(sum / divisor(p, l));
 }
 
-static void fold_channels(const sl_pool *p, const line *l, const float *x,
+/* Folds the window at l's output, and those that start in the next `count` - 1 positions. */
+static void fold_channels(const sl_pool *p, const line *l, const float *x, int64_t count,
                           const sl_elementwise_kernels *kernels, float *y) {
     sl_binary_kernel *fold =
         kernels->binary[p->kind == SL_POOL_MAX ? SL_BINARY_MAX : SL_BINARY_ADD];
     const sl_interval taps = l->taps[LAST];
-    if (taps.end <= taps.first) fill(y, neutral(p), p->channels);
+    const int64_t size = count * p->channels;
+    if (taps.end <= taps.first) fill(y, neutral(p), size);
     const float *folded = y;
     for (int64_t tap = taps.first; tap < taps.end; tap++) {
         const float *next = x + sl_tap_at(&p->axes[LAST], l->out[LAST], tap) * p->channels;
-        if (tap > taps.first) fold(y, folded, next, p->channels, SL_NO_SCALAR);
+        if (tap > taps.first) fold(y, folded, next, size, SL_NO_SCALAR);
         folded = tap > taps.first ? y : next;
     }
-    if (folded != y) memcpy(y, folded, (size_t)p->channels * sizeof(float));
+    if (folded != y) memcpy(y, folded, (size_t)size * sizeof(float));
     if (p->kind == SL_POOL_MAX) return;
-    kernels->binary[SL_BINARY_DIV](y, y, &(float){(float)divisor(p, l)}, p->channels, SL_SCALAR_B);
+    kernels->binary[SL_BINARY_DIV](y, y, &(float){(float)divisor(p, l)}, size, SL_SCALAR_B);
+}
+
+/* The outputs that see no padding along the last axis, if they are best folded in one go. With few
+ * channels that even repays computing the windows that a stride of 2 skips. */
+static sl_interval folded_together(const sl_pool *p) {
+    const sl_sliding_axis *axis = &p->axes[LAST];
+    if (p->channels == 1 || axis->stride > (p->channels <= FEW_CHANNELS ? 2 : 1))
+        return (sl_interval){0, 0};
+    return sl_steps_inside(-axis->before, axis->stride, axis->out,
+                           axis->in - (axis->taps - 1) * axis->dilation);
+}
+
+static void fold_outputs(const sl_pool *p, const line *l, const float *x, int64_t count,
+                         const sl_elementwise_kernels *kernels, float *y, float *room) {
+    if (count == 1 || p->axes[LAST].stride == 1) {
+        fold_channels(p, l, x, count, kernels, y);
+        return;
+    }
+    fold_channels(p, l, x, 2 * count - 1, kernels, room);
+    for (int64_t at = 0; at < count * p->channels; at += p->channels)
+        memcpy(y + at, room + 2 * at, (size_t)p->channels * sizeof(float));
 }
 
 static void pool_floats(void *context, int64_t first, int64_t end, int thread) {
@@ -118,17 +141,20 @@ static void pool_floats(void *context, int64_t first, int64_t end, int thread) {
     const sl_elementwise_kernels *kernels = sl_variant_best(sl_elementwise_variants);
     sl_binary_kernel *fold =
         kernels->binary[p->kind == SL_POOL_MAX ? SL_BINARY_MAX : SL_BINARY_ADD];
-    float *room = line_size(p) ? (float *)p->scratch + thread * line_size(p) : NULL;
+    float *room = line_size(p) ? (float *)p->scratch + 2 * line_size(p) * thread : NULL;
+    const sl_interval together = folded_together(p);
     float *y = (float *)p->y + first * p->axes[LAST].out * p->channels;
     for (int64_t index = first; index < end; index++) {
         line l = line_at(p, index);
         const float *x = room ? fold_lines(p, &l, fold, room) : &(float){0};
-        for (int64_t out = 0; out < p->axes[LAST].out; out++, y += p->channels) {
+        for (int64_t out = 0, count; out < p->axes[LAST].out;
+             out += count, y += count * p->channels) {
+            count = out == together.first ? SL_MAX(together.end - out, 1) : 1;
             move_to(p, &l, LAST, out);
             if (p->channels == 1)
                 *y = fold_numbers(p, &l, x);
             else
-                fold_channels(p, &l, x, kernels, y);
+                fold_outputs(p, &l, x, count, kernels, y, room ? room + line_size(p) : NULL);
         }
     }
 }

@@ -46,6 +46,7 @@ typedef struct {
     int64_t in_step, out_step; /* from point to point */
     /* Scratch holds a pixel of zeros, a spare pixel for each thread, and then blocks' points. */
     int64_t pixel_size, block_size;
+    int64_t in_run, out_run; /* channels that lie side by side in x, and in y */
     sl_status *st;
 } job;
 
@@ -100,6 +101,7 @@ static void read_tiles(void *context, int64_t first, int64_t end, int thread) {
     const block *b = context;
     const sl_conv *c = b->j->conv;
     const int side = b->j->m + 2;
+    const int64_t run = b->j->in_run, plane = run * c->axes[DOWN].in * c->axes[ACROSS].in;
     for (int64_t tile = first; tile < end; tile++) {
         const corner at = corner_of(b->j, b->first + tile);
         const int64_t top = at.down - c->axes[DOWN].before,
@@ -113,8 +115,12 @@ static void read_tiles(void *context, int64_t first, int64_t end, int thread) {
                 pixels[i * side + k] = c->x.data + at.image * c->x.image_stride +
                                        (top + i) * c->x.strides[DOWN] +
                                        (left + k) * c->x.strides[ACROSS];
-        b->j->kernels->to_points(b->j->m, b->in + tile * c->shape.channels, b->j->in_step, pixels,
-                                 c->shape.channels);
+        for (int64_t channel = 0; channel < c->shape.channels; channel += run) {
+            for (int i = 0; channel && i < side * side; i++)
+                pixels[i] += pixels[i] == c->scratch ? 0 : plane;
+            b->j->kernels->to_points(b->j->m, b->in + tile * c->shape.channels + channel,
+                                     b->j->in_step, pixels, run);
+        }
     }
 }
 
@@ -150,18 +156,23 @@ static void write_tiles(void *context, int64_t first, int64_t end, int thread) {
     const sl_conv *c = b->j->conv;
     const int m = b->j->m;
     const int64_t height = c->axes[DOWN].out, width = c->axes[ACROSS].out;
+    const int64_t run = b->j->out_run, plane = run * height * width;
     float *spare = (float *)c->scratch + (1 + b->thread + thread) * b->j->pixel_size;
     for (int64_t tile = first; tile < end; tile++) {
         const corner at = corner_of(b->j, b->first + tile);
         const int64_t position = (at.image * height + at.down) * width + at.across;
         const int64_t rows = SL_MIN(m, height - at.down), columns = SL_MIN(m, width - at.across);
+        float *image = c->y + at.image * height * width * c->shape.filters;
         float *pixels[SL_WINOGRAD_POINTS];
         for (int i = 0; i < m * m; i++) pixels[i] = spare;
         for (int64_t i = 0; i < rows; i++)
             for (int64_t k = 0; k < columns; k++)
-                pixels[i * m + k] = c->y + (position + i * width + k) * c->shape.filters;
-        b->j->kernels->to_pixels(m, pixels, b->out + tile * c->shape.filters, b->j->out_step,
-                                 c->shape.filters);
+                pixels[i * m + k] = image + ((at.down + i) * width + at.across + k) * run;
+        for (int64_t filter = 0; filter < c->shape.filters; filter += run) {
+            for (int i = 0; filter && i < m * m; i++) pixels[i] += pixels[i] == spare ? 0 : plane;
+            b->j->kernels->to_pixels(m, pixels, b->out + tile * c->shape.filters + filter,
+                                     b->j->out_step, run);
+        }
         for (int64_t i = 0; i < rows; i++) finish_pixels(c, position + i * width, columns);
     }
 }
@@ -193,8 +204,10 @@ static void run_blocks(void *context, int64_t first, int64_t end, int thread) {
     for (int64_t index = first; index < end; index++) run_block(context, index, thread);
 }
 
-sl_code sl_winograd_run(const sl_conv *conv, sl_status *st) {
+sl_code sl_winograd_run(const sl_conv *conv, int lanes, sl_status *st) {
     job j = plan(conv);
+    j.in_run = lanes ? lanes : conv->shape.channels;
+    j.out_run = lanes ? lanes : conv->shape.filters;
     j.st = st;
     memset(conv->scratch, 0, (size_t)j.pixel_size * sizeof(float));
     if (j.spreads)

@@ -1,5 +1,7 @@
 #include "nodes/spatial/conv.h"
 
+#include <math.h>
+
 #include "kernels/nn/narrow.h"
 #include "nodes/math/chain.h"
 #include "nodes/nn/weights.h"
@@ -8,27 +10,22 @@
 enum { X = SL_CONV_X, WEIGHTS = SL_CONV_WEIGHTS, TAIL_BLOCK = 1024 };
 
 /* clang-format off */
-#define OPTIONAL(name) {name, SL_TYPE(SL_F32), SL_PORT_T | SL_PORT_OPTIONAL}
-#define PORTS \
-    {"x", SL_TYPE(SL_F32), SL_PORT_T | SL_PORT_STRIDED}, \
-    {"weights", SL_TYPE(SL_F32), SL_PORT_T}, \
-    OPTIONAL("bias")
+#define STRIDED_X {"x", SL_TYPE(SL_F32), SL_PORT_T | SL_PORT_STRIDED}
 #define ATTRIBUTES \
     SL_FILTER_ATTRIBUTES, \
     {"activation", SL_ATTR_CHOICE, "Applied to the result.", .choices = sl_activation_names}
 /* clang-format on */
 
-static const sl_port inputs[] = {PORTS, {0}};
-static const sl_port fused_inputs[] = {
-    PORTS, OPTIONAL("scale"), OPTIONAL("residual"), OPTIONAL("other"), {0},
-};
+static const sl_port inputs[] = {STRIDED_X, SL_CONV_PORTS, {0}};
+static const sl_port fused_inputs[] = {STRIDED_X, SL_FUSED_CONV_PORTS, {0}};
 
 static const sl_attribute attributes[] = {ATTRIBUTES, {0}};
-static const sl_attribute fused_attributes[] = {
+const sl_attribute sl_fused_conv_attributes[] = {
     ATTRIBUTES,
     {"channels_last", SL_ATTR_BOOL, "x and the result are [images, ..., channels]."},
     {"winograd", SL_ATTR_INTEGER, "The side of Winograd's tiles, or 0."},
     {"tail", SL_ATTR_INTEGERS, "Element-wise steps that follow."},
+    {"block", SL_ATTR_INTEGER, "The channels that lie side by side, if they are in blocks."},
     {0},
 };
 
@@ -60,6 +57,36 @@ static void run_tail(const void *context, float *results, int64_t first, int64_t
     }
 }
 
+/* A ReLU or a clip at the very end costs nothing while the sums are in registers. */
+static void describe_ending(const sl_call *call, sl_conv *conv) {
+    static const float from_zero[] = {0, INFINITY};
+    const sl_attr tail = sl_conv_attr(call->node, SL_CONV_TAIL);
+    const sl_step *step = (const sl_step *)tail.integers;
+    const bool lone = tail.count == sizeof(sl_instruction) / sizeof(int64_t);
+    conv->activation = (sl_activation)call->attr[SL_CONV_ACTIVATION].integer;
+    if (lone && step->kind == SL_STEP_UNARY && step->function == SL_UNARY_RELU) {
+        conv->bounds = from_zero;
+    } else if (lone && step->kind == SL_STEP_CLIP && step->numbers[0] <= step->numbers[1]) {
+        conv->bounds = step->numbers;
+    } else if (tail.count) {
+        conv->tail = run_tail;
+        conv->tail_context = call;
+    }
+    if (conv->activation == SL_ACTIVATION_RELU && !conv->residual && !conv->bounds) {
+        conv->activation = SL_ACTIVATION_NONE;
+        conv->bounds = from_zero;
+    }
+}
+
+void sl_conv_describe_operands(const sl_call *call, sl_conv *conv) {
+    conv->loose_weights = data_of(call, WEIGHTS);
+    conv->scale = data_of(call, SL_CONV_SCALE);
+    conv->bias = data_of(call, SL_CONV_BIAS);
+    conv->residual = data_of(call, SL_CONV_RESIDUAL);
+    describe_ending(call, conv);
+    conv->threads = call->threads;
+}
+
 /* Fills in all but the axes, the result and the memory to work in, at run time. */
 static void describe(const sl_call *call, const sl_tensor *x, sl_conv *conv) {
     conv->shape = sl_filters_shape(call, false);
@@ -68,14 +95,7 @@ static void describe(const sl_call *call, const sl_tensor *x, sl_conv *conv) {
     for (int a = 2; a < x->rank; a++)
         conv->x.strides[SL_SLIDING_AXES + a - x->rank] = x->strides[a];
     conv->weights = call->state;
-    conv->loose_weights = data_of(call, WEIGHTS);
-    conv->scale = data_of(call, SL_CONV_SCALE);
-    conv->bias = data_of(call, SL_CONV_BIAS);
-    conv->activation = (sl_activation)call->attr[SL_CONV_ACTIVATION].integer;
-    conv->residual = data_of(call, SL_CONV_RESIDUAL);
-    conv->tail = sl_conv_attr(call->node, SL_CONV_TAIL).count ? run_tail : NULL;
-    conv->tail_context = call;
-    conv->threads = call->threads;
+    sl_conv_describe_operands(call, conv);
 }
 
 static sl_code resolve(const sl_call *call, sl_conv *out_conv, sl_tensor *out_shape) {
@@ -91,21 +111,25 @@ static sl_code resolve(const sl_call *call, sl_conv *out_conv, sl_tensor *out_sh
     return SL_OK;
 }
 
+sl_code sl_conv_give_shape(sl_call *call, const sl_tensor *y) {
+    SL_TRY(sl_give_shape(call, y));
+    for (int i = SL_CONV_RESIDUAL; !call->symbols && i < call->in_count; i++)
+        if (call->in[i] && !sl_tensor_same_shape(call->in[i], y))
+            return sl_fail(call->st, SL_INVALID_INPUT, "shapes %s and %s differ",
+                           sl_shape_text(NULL, y).text, sl_shape_text(NULL, call->in[i]).text);
+    return SL_OK;
+}
+
 static sl_code reshape(sl_call *call) {
     sl_conv conv;
     sl_tensor y;
     SL_TRY(resolve(call, &conv, &y));
-    SL_TRY(sl_give_shape(call, &y));
-    if (call->symbols) return SL_OK;
-    for (int i = SL_CONV_RESIDUAL; i < call->in_count; i++)
-        if (call->in[i] && !sl_tensor_same_shape(call->in[i], &y))
-            return sl_fail(call->st, SL_INVALID_INPUT, "shapes %s and %s differ",
-                           sl_shape_text(NULL, &y).text, sl_shape_text(NULL, call->in[i]).text);
-    if (sl_tensor_count(&y)) call->scratch_bytes = sl_conv_scratch_bytes(&conv);
+    SL_TRY(sl_conv_give_shape(call, &y));
+    if (!call->symbols && sl_tensor_count(&y)) call->scratch_bytes = sl_conv_scratch_bytes(&conv);
     return SL_OK;
 }
 
-static int map_axis(const sl_call *call, int input, int axis) {
+int sl_conv_map_axis(const sl_call *call, int input, int axis) {
     return sl_filters_map_axis(call, input >= SL_CONV_RESIDUAL ? X : input, axis);
 }
 
@@ -149,9 +173,9 @@ bool sl_conv_bf16_is_sound(void) {
     .name = "conv",                                                                                \
     .summary = "Slides weights of [filters, channels / groups, ...] over x of [images, channels, " \
                "...], along 1 to 3 spatial axes.",                                                 \
-    .outputs = sl_data_output, .reshape = reshape, .map_axis = map_axis, .prepare = prepare,       \
-    .destroy = destroy, .each_weight = each_weight, .run = run
+    .outputs = sl_data_output, .reshape = reshape, .map_axis = sl_conv_map_axis,                   \
+    .prepare = prepare, .destroy = destroy, .each_weight = each_weight, .run = run
 
 const sl_op sl_op_conv = {CONV, .onnx = "Conv", .inputs = inputs, .attributes = attributes};
-const sl_op sl_op_fused_conv = {CONV, .inputs = fused_inputs, .attributes = fused_attributes,
-                                .flags = SL_OP_INTERNAL};
+const sl_op sl_op_fused_conv = {CONV, .inputs = fused_inputs,
+                                .attributes = sl_fused_conv_attributes, .flags = SL_OP_INTERNAL};

@@ -7,104 +7,9 @@ import numpy as np
 import pytest
 
 from harness import CPU_FLAGS, Server
-from models import node, onnx_model
+from models import node
+from networks import Net, applied, assert_close, check, reasons, resnet
 from plans import explain, nodes, onnx_answers, ops
-
-
-class Net:
-    """Writes a model node by node. Values are names, and each has its number of channels."""
-
-    def __init__(self, channels: int, *sizes: int | str, seed: int = 0) -> None:
-        self.random = np.random.default_rng(seed)
-        self.shape = ["n", channels, *sizes]
-        self.axes = len(sizes)
-        self.nodes: list[Any] = []
-        self.constants: dict[str, Any] = {}
-        self.channels = {"x": channels, "": 0}
-
-    def noise(self, *shape: int) -> Any:
-        return self.random.normal(size=shape).astype(np.float32)
-
-    def operand(self, value: Any) -> str:
-        if isinstance(value, str):
-            return value
-        name = f"k{len(self.constants)}"
-        self.constants[name] = np.float32(value) if isinstance(value, float) else np.asarray(value)
-        return name
-
-    def op(self, op: str, *inputs: Any, channels: int = 0, **attributes: Any) -> str:
-        names, result = [self.operand(each) for each in inputs], f"{op}{len(self.nodes)}"
-        self.nodes.append(node(op, names, result, **attributes))
-        self.channels[result] = channels or max(self.channels.get(name, 0) for name in names)
-        return result
-
-    def conv(self, x: str, filters: int, taps: int = 1, stride: int = 1, group: int = 1) -> str:
-        weights = self.noise(filters, self.channels[x] // group, *[taps] * self.axes)
-        weights /= np.sqrt(weights[0].size, dtype=np.float32)
-        window = {"pads": [taps // 2] * 2 * self.axes, "strides": [stride] * self.axes}
-        bias = self.noise(filters)
-        return self.op("Conv", x, weights, bias, channels=filters, group=group, **window)
-
-    def per_channel(self, x: str) -> Any:
-        return self.noise(self.channels[x], *[1] * self.axes)
-
-    def norm(self, x: str) -> str:
-        scale, bias, mean, spread = self.noise(4, self.channels[x])
-        return self.op("BatchNormalization", x, scale, bias, mean, np.abs(spread) + 0.5)
-
-    def pool(self, op: str, x: str, **attributes: Any) -> str:
-        window = {"kernel_shape": [3] * self.axes, "pads": [1] * 2 * self.axes}
-        return self.op(op, x, **window, **attributes)
-
-    def save(self, path: Path, *outputs: str) -> Path:
-        inputs = {"x": ("float32", self.shape)}
-        return onnx_model(path, self.nodes, inputs, outputs, self.constants, opset=19)
-
-    def request(self, images: int, side: int) -> dict[str, Any]:
-        sizes = [side + i if isinstance(s, str) else s for i, s in enumerate(self.shape[2:])]
-        return {"x": self.noise(images, self.channels["x"], *sizes)}
-
-
-def assert_close(got: Any, want: Any, tolerance: float = 2e-5) -> None:
-    np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * np.abs(want).max(), strict=True)
-
-
-def check(folder: Path, net: Net, *outputs: str, env: Any = None) -> dict[str, Any]:
-    """Requests of several sizes, sent at once, get the right answers. Returns the plan."""
-    model = net.save(folder / "m.onnx", *outputs)
-    requests = [net.request(*sizes) for sizes in ((1, 9), (3, 9), (2, 22), (1, 9), (18, 5))]
-    wanted = [onnx_answers(model, request) for request in requests]
-    for flags in ((), ("--no-fuse",)):
-        with Server(model, *flags, env=env) as server:
-            client = server.connect()
-            sent = {client.send_infer(r): want for r, want in zip(requests, wanted, strict=True)}
-            for reply in [client.receive() for _ in sent]:
-                for name, got in reply.arrays().items():
-                    assert_close(got, sent[reply.id][name])
-        assert "self-check" not in server.log
-    report = explain(model)
-    assert report["stages"][0]["batch"]["rows"] == "independent"
-    return report
-
-
-def applied(report: dict[str, Any], rule: str) -> int:
-    return sum(fusion["rule"] == rule for fusion in report["fusions"])
-
-
-def reasons(report: dict[str, Any], rule: str) -> list[str]:
-    return [miss["reason"] for miss in report["near_misses"] if miss["rule"] == rule]
-
-
-def resnet(net: Net) -> str:
-    def layer(x: str, *how: int) -> str:
-        return net.op("Relu", net.norm(net.conv(x, *how)))
-
-    x = net.pool("MaxPool", layer("x", 33, 5), strides=[2] * net.axes)
-    for stride in (1, 2):
-        branch = net.norm(net.conv(layer(layer(x, 35, 3), 40, 3, stride), 33))
-        shortcut = x if stride == 1 else net.norm(net.conv(x, 33, 1, stride))
-        x = net.op("Relu", net.op("Add", shortcut, branch))
-    return net.op("Flatten", net.op("GlobalAveragePool", x))
 
 
 @pytest.mark.parametrize(
@@ -270,3 +175,24 @@ def test_bfloat16(tmp_path: Path) -> None:
     with Server(model, "--precision=bf16") as server:
         got = server.connect().infer(request)[output]
     assert_close(got, onnx_answers(model, request)[output], 2e-2)
+
+
+def test_a_batch_norm_that_no_convolution_takes_becomes_one(tmp_path: Path) -> None:
+    net = Net(4, 7, 6)
+    x = net.op("Concat", net.conv("x", 6, 3), "x", axis=1, channels=10)
+    report = check(tmp_path, net, net.conv(net.op("Relu", net.norm(x)), 6))
+    assert ops(report) == ["transpose", "conv", "concat", "conv", "conv", "transpose"]
+
+
+@pytest.mark.parametrize("bounds", [(-0.5, 1.0), (1.0, -0.5), (-np.inf, 0.25)])
+def test_a_clip_holds_after_any_activation_and_sum(tmp_path: Path, bounds: Any) -> None:
+    net = Net(5, 4, 6)
+    x = net.conv("x", 5)
+    ends = [
+        net.conv(x, 5),
+        net.op("Relu", net.conv(x, 5, 3, group=5)),
+        net.op("Add", net.op("Relu", net.conv(x, 5)), x),
+        net.op("Tanh", net.conv(x, 5)),
+    ]
+    report = check(tmp_path, net, *[net.op("Clip", end, *bounds) for end in ends])
+    assert "clip" not in ops(report)

@@ -107,6 +107,7 @@ static void check_product(shape s, sl_matrix a, sl_matrix b, const float *c, int
                    got = c[i * c_stride + j];
             if (e.activation) want = activated(e.activation, want);
             if (e.residual) want += e.residual[i * e.residual_stride + j];
+            if (e.bounds && !isnan(want)) want = fmin(fmax(want, e.bounds[0]), e.bounds[1]);
             if (isnan(want) ? isnan(got) : fabs(got - want) <= 3e-6 + 5e-7 * size) continue;
             fail_msg("%ld x %ld x %ld: [%ld, %ld] is %.9g, not %.9g", (long)s.m, (long)s.k,
                      (long)s.n, (long)i, (long)j, got, want);
@@ -132,10 +133,15 @@ static float *apply(const sl_gemm_weights *weights, sl_matrix a, int64_t m, int6
 }
 
 static sl_epilogue any_epilogue(shape s, sl_activation activation) {
+    static const float bounds[] = {-0.5f, 0.75f};
     sl_matrix residual = matrix(s.m, s.n, ROW_GAPS);
-    return (sl_epilogue){pick(2) ? 1 : -0.3f, pick(3) ? floats(s.n) : NULL,
-                         activation,          pick(2) ? residual.data : NULL,
-                         residual.row_stride, pick(2) ? floats(s.n) : NULL};
+    return (sl_epilogue){pick(2) ? 1 : -0.3f,
+                         pick(3) ? floats(s.n) : NULL,
+                         activation,
+                         pick(2) ? residual.data : NULL,
+                         residual.row_stride,
+                         pick(2) ? floats(s.n) : NULL,
+                         pick(2) ? bounds : NULL};
 }
 
 static void check_packed(shape s, order b_order, sl_activation activation, int threads) {

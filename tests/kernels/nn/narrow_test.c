@@ -94,6 +94,8 @@ static void compare_one(const sl_narrow_kernels *kernels, const sl_narrow_kernel
                                .residual = choice & 16 ? p.extras + 2 * p.n : NULL,
                                .residual_stride = p.n,
                                .activation = choice & 32 ? (choice >> 6) % SL_ACTIVATION_END : 0};
+    static const float bounds[] = {-0.5f, 0.75f};
+    if (choice >> 20 & 1) p.epilogue.bounds = bounds;
     float *want = solve(reference, &p), *got = solve(kernels, &p);
     for (int64_t i = 0; i < p.m * (p.n + GAP); i++)
         if (!(fabsf(got[i] - want[i]) <= 2e-6f + 1e-7f * (float)p.k))

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "kernels/nn/narrow.h"
+#include "kernels/spatial/blocked.h"
 #include "kernels/spatial/depthwise.h"
 #include "kernels/spatial/winograd_kernels.h"
 #include "tests/support.h"
@@ -162,16 +163,32 @@ static void add_place(const void *context, float *results, int64_t first, int64_
         results[i] += c->channels_last ? (float)((first + i) % 3) : 1;
 }
 
+/* `want` is y's element i up to its activation. */
+static void expect(const sl_conv *c, int64_t i, double want, double tolerance) {
+    if (c->residual) want += c->residual[i];
+    if (c->bounds) want = fmin(fmax(want, c->bounds[0]), c->bounds[1]);
+    if (c->tail) want += c->channels_last ? (double)(i % 3) : 1;
+    if (!(fabs(c->y[i] - want) <= tolerance))
+        fail_msg("element %lld is %g, not %g", (long long)i, c->y[i], want);
+}
+
 static void compare(const sl_conv *c, int64_t filters, int64_t positions, double tolerance) {
     for (int64_t i = 0; i < c->images * filters * positions; i++) {
         const int64_t filter = c->channels_last ? i % filters : i / positions % filters;
         const int64_t position = c->channels_last ? i / filters % positions : i % positions;
-        double want = reference(c, i / positions / filters, filter, position);
-        if (c->residual) want += c->residual[i];
-        if (c->tail) want += c->channels_last ? (double)(i % 3) : 1;
-        if (!(fabs(c->y[i] - want) <= tolerance))
-            fail_msg("element %lld is %g, not %g", (long long)i, c->y[i], want);
+        expect(c, i, reference(c, i / positions / filters, filter, position), tolerance);
     }
+}
+
+/* The scale follows the bias. */
+static void pick_ending(sl_conv *c, uint64_t *seed) {
+    static const float bounds[] = {-1, 1.5f};
+    c->scale = pick(seed, 0, 1) ? c->bias + c->shape.groups * c->shape.filters : NULL;
+    c->activation = pick(seed, 0, 1) ? SL_ACTIVATION_RELU : SL_ACTIVATION_NONE;
+    c->bounds = pick(seed, 0, 1) ? bounds : NULL;
+    c->tail = pick(seed, 0, 1) ? add_place : NULL;
+    c->tail_context = c;
+    c->threads = (int)pick(seed, 1, 3);
 }
 
 /* A method without a backend leaves the weights unpacked. */
@@ -189,13 +206,9 @@ static void check(sl_conv c, sl_conv_method method, double tolerance, uint64_t *
     c.x.data = (const float *)tensors[0].data + first;
     c.loose_weights = tensors[1].data;
     c.bias = tensors[2].data;
-    c.scale = pick(seed, 0, 1) ? c.bias + filters : NULL;
-    c.activation = pick(seed, 0, 1) ? SL_ACTIVATION_RELU : SL_ACTIVATION_NONE;
     c.residual = c.channels_last && pick(seed, 0, 1) ? tensors[4].data : NULL;
-    c.tail = pick(seed, 0, 1) ? add_place : NULL;
-    c.tail_context = &c;
     c.y = tensors[3].data;
-    c.threads = (int)pick(seed, 1, 2);
+    pick_ending(&c, seed);
     sl_status st;
     sl_conv_weights *weights = NULL;
     if (method.backend)
@@ -248,6 +261,105 @@ static void bfloat16_is_near_the_formula(void **state) {
     }
 }
 
+/* Blocks */
+
+/* With the padding that its outputs take. A few are large enough to be cut into parts. */
+static sl_conv random_image_conv(uint64_t *seed, bool large, int winograd) {
+    const sl_conv_shape shapes[] = {
+        {1, pick(seed, 2, 20), pick(seed, 4, 12)},
+        {1, pick(seed, 1, 20), pick(seed, 1, 3)},
+        {pick(seed, 2, 40), 1, 1},
+        {16, pick(seed, 1, 2), pick(seed, 1, 4)},
+        {3, pick(seed, 1, 3), pick(seed, 1, 3)},
+        {2, 32, 16},
+    };
+    sl_conv c = {
+        shapes[winograd ? 0 : pick(seed, 0, 5)], pick(seed, 1, large ? 1 : 9), {SL_UNUSED_AXIS}};
+    if (large && c.shape.groups == 1) c.shape.filters += 200;
+    c.shape.taps = 1;
+    for (int a = 1; a < SL_SLIDING_AXES; a++) {
+        sl_sliding_axis *axis = &c.axes[a];
+        *axis = (sl_sliding_axis){pick(seed, 5, 9) + (large ? 40 : 0), 0, 3, 1, 1};
+        if (!winograd) axis->taps = pick(seed, 1, large ? 2 : 3);
+        if (!winograd && !large) axis->stride = pick(seed, 1, 2);
+        if (!winograd) axis->dilation = pick(seed, 1, 2);
+        axis->before = pick(seed, 0, axis->taps - 1);
+        axis->after = pick(seed, 0, axis->taps - 1);
+        axis->out =
+            (axis->in + axis->before + axis->after - (axis->taps - 1) * axis->dilation - 1) /
+                axis->stride +
+            1;
+        c.shape.taps *= axis->taps;
+    }
+    return c;
+}
+
+/* Where element `index` of a tensor in blocks lies with the channels last. */
+static int64_t place_of(int64_t index, int64_t pixels, int64_t channels, int block) {
+    const int64_t blocks = (channels + block - 1) / block, plane = index / block / pixels;
+    const int64_t channel = SL_MIN(plane % blocks * block + index % block, channels - 1);
+    return (plane / blocks * pixels + index / block % pixels) * channels + channel;
+}
+
+static void check_blocked(sl_conv c, int block, int winograd, uint64_t *seed) {
+    const int64_t channels = c.shape.groups * c.shape.channels;
+    const int64_t filters = c.shape.groups * c.shape.filters;
+    const int64_t pixels = c.axes[1].in * c.axes[2].in, positions = c.axes[1].out * c.axes[2].out;
+    const int x_block = sl_blocked_reads_planes(c.shape) ? 1 : block;
+    const int64_t x_size = c.images * pixels * ((channels + x_block - 1) / x_block * x_block);
+    const int64_t y_size = c.images * positions * ((filters + block - 1) / block * block);
+    sl_tensor tensors[] = {
+        sl_test_tensor(SL_F32, NULL, SL_DIMS(c.images, pixels, channels)),
+        sl_test_tensor(SL_F32, NULL, SL_DIMS(filters, c.shape.channels, c.shape.taps)),
+        sl_test_tensor(SL_F32, NULL, SL_DIMS(2, filters)),
+        sl_test_tensor(SL_F32, NULL, SL_DIMS(x_size)),
+        sl_test_tensor(SL_F32, NULL, SL_DIMS(y_size)),
+        sl_test_tensor(SL_F32, NULL, SL_DIMS(y_size)),
+    };
+    c.x = (sl_conv_images){
+        tensors[0].data, pixels * channels, 1, {0, c.axes[2].in * channels, channels}};
+    c.loose_weights = tensors[1].data;
+    c.bias = tensors[2].data;
+    c.y = tensors[4].data;
+    c.channels_last = true;
+    c.residual = pick(seed, 0, 1) ? tensors[5].data : NULL;
+    pick_ending(&c, seed);
+    void *cache = NULL;
+    sl_conv in_blocks = c;
+    float *x = tensors[3].data;
+    for (int64_t i = 0; i < x_size; i++) x[i] = c.x.data[place_of(i, pixels, channels, x_block)];
+    in_blocks.x.data = x;
+    in_blocks.cache = &cache;
+
+    sl_status st;
+    sl_blocked_weights *weights;
+    assert_true(sl_blocked_fits(c.shape, block));
+    assert_ok(sl_blocked_weights_create(&c, block, winograd, &weights, &st));
+    sl_buffer *scratch = sl_buffer_create(sl_blocked_scratch_bytes(weights, &in_blocks));
+    in_blocks.scratch = scratch->data;
+    assert_ok(sl_blocked_run(weights, &in_blocks, &st));
+    for (int64_t i = 0; i < y_size; i++) {
+        const int64_t at = place_of(i, positions, filters, block), position = at / filters;
+        expect(&c, i, reference(&c, position / positions, at % filters, position % positions),
+               winograd_tolerance);
+    }
+    sl_buffer_release(scratch);
+    sl_gemm_cache_destroy(cache);
+    sl_blocked_weights_destroy(weights);
+    for (size_t i = 0; i < SL_COUNT_OF(tensors); i++) sl_tensor_release(&tensors[i]);
+}
+
+/* For the block that this CPU does not take, oneDNN runs its reference code. */
+static void blocks_of_either_size_match_the_formula(void **state) {
+    (void)state;
+    uint64_t seed = 14;
+    for (int round = 0; round < 120; round++) {
+        const int winograd = round % 5 ? 0 : round % 3 ? 4 : 2;
+        check_blocked(random_image_conv(&seed, round % 23 == 1, winograd), round % 2 ? 8 : 16,
+                      winograd, &seed);
+    }
+}
+
 static sl_code apply_without_bias(const sl_gemm_weights *weights, const sl_gemm_rows *rows,
                                   sl_status *st) {
     sl_gemm_rows faulty = *rows;
@@ -268,6 +380,7 @@ int main(void) {
         cmocka_unit_test(any_window_layout_and_team_matches_the_formula),
         cmocka_unit_test(winograds_tiles_match_the_formula),
         cmocka_unit_test(bfloat16_is_near_the_formula),
+        cmocka_unit_test(blocks_of_either_size_match_the_formula),
         cmocka_unit_test(a_faulty_backend_is_found_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
