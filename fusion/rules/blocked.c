@@ -1,8 +1,6 @@
 /* Takes a network that has its channels last on to oneDNN's blocked layout. As in channels_last, a
  * convolution gets a reorder before it and one after it, and each node that can then moves ahead of
  * that one. */
-#include "kernels/spatial/blocked.h"
-
 #include "fusion/passes.h"
 #include "fusion/rules/blocked_twins.h"
 #include "fusion/rules/conv.h"
@@ -31,11 +29,6 @@ static sl_value *blocks_of(const sl_value *value, const sl_node *reader) {
     return left ? node->in[0] : NULL;
 }
 
-static bool reads_planes(const sl_node *conv) {
-    const sl_dim *w = conv->in[SL_CONV_WEIGHTS]->tensor.shape;
-    return sl_blocked_reads_planes((sl_conv_shape){conv->attr[SL_CONV_GROUPS].integer, w[0], w[1]});
-}
-
 /* The notes of a match. */
 typedef struct {
     int64_t block;
@@ -43,12 +36,11 @@ typedef struct {
 } choice;
 
 static bool takes_blocks(const sl_match *m, const choice *c, int input) {
-    const sl_value *x = m->root->in[input];
     double number;
-    if (!x) return false;
-    if (!c->twin) return input == SL_CONV_X ? !reads_planes(m->root) : input >= SL_CONV_RESIDUAL;
+    if (!c->twin)
+        return input == SL_CONV_X ? !sl_conv_reads_planes(m->root) : input >= SL_CONV_RESIDUAL;
     if (c->twin->op) return input == 0 || c->twin->all_operands;
-    return !sl_value_scalar(x, &number);
+    return !sl_value_scalar(m->root->in[input], &number);
 }
 
 /* Each size of image costs oneDNN some milliseconds of compiling, so there must be just one. */
@@ -62,7 +54,8 @@ static bool gains_by_blocks(const sl_match *m) {
 
 static bool choose_conv(const sl_match *m, choice *c) {
     const sl_node *conv = m->root;
-    for (int i = SL_CONV_WEIGHTS; i <= SL_CONV_SCALE; i++)
+    if (!sl_value_constant(conv->in[SL_CONV_WEIGHTS])) return false;
+    for (int i = SL_CONV_BIAS; i <= SL_CONV_SCALE; i++)
         if (conv->in[i] && !sl_value_constant(conv->in[i])) return false;
     if (!conv->attr[SL_CONV_CHANNELS_LAST].integer || !gains_by_blocks(m) ||
         sl_precision_of(conv, m->settings) == SL_PRECISION_BF16)
@@ -88,7 +81,7 @@ static bool pattern(sl_match *m) {
         !(node->op == &sl_op_fused_conv ? choose_conv : choose_follower)(m, &c))
         return false;
     for (int i = 0; i < node->in_count; i++)
-        if (takes_blocks(m, &c, i) && !is_image(m->graph, node->in[i])) return false;
+        if (node->in[i] && takes_blocks(m, &c, i) && !is_image(m->graph, node->in[i])) return false;
     choice *notes = m->notes = sl_match_alloc(m, 1, sizeof c);
     if (notes) *notes = c;
     return notes != NULL;
@@ -136,8 +129,8 @@ static sl_code rewrite(sl_match *m) {
     if (!twin) return sl_no_memory(m->st);
     if (!c->twin) sl_node_attr(twin, "block")->integer = c->block;
     for (int i = 0; i < old->in_count; i++)
-        if (takes_blocks(m, c, i)) SL_TRY(put_in_blocks(m, &twin->in[i]));
-    if (!c->twin && reads_planes(old)) SL_TRY(put_in_planes(m, &twin->in[SL_CONV_X]));
+        if (twin->in[i] && takes_blocks(m, c, i)) SL_TRY(put_in_blocks(m, &twin->in[i]));
+    if (!c->twin && sl_conv_reads_planes(old)) SL_TRY(put_in_planes(m, &twin->in[SL_CONV_X]));
     if (c->twin && c->twin->move_axes && !c->twin->move_axes(&(sl_twinning){m->graph, old, twin}))
         return sl_no_memory(m->st);
     SL_TRY(sl_graph_insert_twin(m->graph, twin, old, m->root, m->st));

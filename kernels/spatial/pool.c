@@ -127,7 +127,7 @@ static sl_interval folded_together(const sl_pool *p) {
 
 static void fold_outputs(const sl_pool *p, const line *l, const float *x, int64_t count,
                          const sl_elementwise_kernels *kernels, float *y, float *room) {
-    if (count == 1 || p->axes[LAST].stride == 1) {
+    if (count == 1 || !room || p->axes[LAST].stride == 1) {
         fold_channels(p, l, x, count, kernels, y);
         return;
     }

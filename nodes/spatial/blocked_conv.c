@@ -63,6 +63,11 @@ static sl_code run(sl_call *call) {
     return conv.cache ? sl_blocked_run(call->state, &conv, call->st) : sl_no_memory(call->st);
 }
 
+bool sl_conv_reads_planes(const sl_node *node) {
+    const sl_dim *w = node->in[SL_CONV_WEIGHTS]->tensor.shape;
+    return sl_blocked_reads_planes((sl_conv_shape){node->attr[SL_CONV_GROUPS].integer, w[0], w[1]});
+}
+
 int sl_conv_block(const sl_node *node) {
     const int block = sl_dnnl_block();
     const sl_tensor *in[] = {&node->in[SL_CONV_X]->tensor, &node->in[SL_CONV_WEIGHTS]->tensor};

@@ -8,7 +8,7 @@
 #include "nodes/spatial/ops.h"
 
 /* The second takes its constant weights on x in [images, channels / block, height, width, block],
- * or with its channels first if sl_blocked_reads_planes. Its result is in blocks. */
+ * or with its channels first if sl_conv_reads_planes. Its result is in blocks. */
 extern const sl_op sl_op_fused_conv, sl_op_blocked_conv;
 
 /* The last two are shaped like the result, and need the channels last or in blocks. */
@@ -44,6 +44,8 @@ static inline sl_attr sl_conv_attr(const sl_node *conv, int attribute) {
 /* The block in which oneDNN has a fast kernel for this node, which has constant weights and the
  * channels last after two spatial axes of known size; or 0. */
 int sl_conv_block(const sl_node *node);
+/* Whether it has too few channels for x to be put in blocks. */
+bool sl_conv_reads_planes(const sl_node *node);
 
 /* Whether a small convolution in bfloat16, which this CPU has, agrees with float32. */
 bool sl_conv_bf16_is_sound(void);

@@ -12,6 +12,7 @@ from onnx import helper
 
 from checkpoints import checkpoint, save_safetensors
 from models import node, onnx_model, tiny_bert
+from networks import Net
 from pictures import picture, saved, tiny_classifier
 
 ROWS = {"dtype": "int64", "shape": ["rows"]}
@@ -113,6 +114,16 @@ def network():
     onnx_model("network.onnx", nodes, inputs, ["y"], constants, external="network.data")
     np.save("x.npy", weights(2, 2, 4, 4))
     return "network.onnx", "--input", "x.npy"
+
+
+def network_in_blocks():
+    """Through oneDNN's convolutions and Winograd's tiles."""
+    net = Net(4, 64, 64)
+    x = net.conv(net.conv("x", 32, 3, 8), 32, 3)
+    x = net.op("Relu", net.norm(net.pool("MaxPool", x)))
+    net.save(Path("blocks.onnx"), net.op("GlobalMaxPool", net.op("Mul", x, net.per_channel(x))))
+    np.save("x.npy", net.request(1, 0)["x"])
+    return "blocks.onnx", "--input", "x.npy"
 
 
 def encoder(name="encoder", **options):

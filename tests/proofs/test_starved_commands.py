@@ -31,6 +31,7 @@ COMMANDS = {
     "precomputed": lambda: run(*targets.precomputed(), "--no-fuse"),
     "int8": lambda: run(*targets.ranking(), "--precision", "int8"),
     "onnx": lambda: run(*targets.network()),
+    "blocked": lambda: run(*targets.network_in_blocks()),
     "model_folder": lambda: run(*targets.encoder()),
     "checkpoint": lambda: run(*targets.encoder_checkpoint()),
     "image_classifier": lambda: run(*targets.classifier()),
