@@ -278,7 +278,9 @@ def test_overload() -> None:
     assert readings[-1]["errors"]["overload"].keys() == {"deadline", "overloaded"}
     _, answered, expired, refused = numbers(r"^In # s: # answered, # expired, # refused$", output)
     assert min(answered, expired, refused) > 0
-    assert re.search(r" 400% .* #{6} ", output)
+    # A row shows the rings at one instant, at which they need not be full.
+    assert re.search(r" 400% .* [#.]{6} ", output)
+    assert re.search(r" (140|400)% .* #[#.]{5} ", output)
 
 
 def test_on_a_terminal_it_runs_until_ctrl_c(model: Path) -> None:
