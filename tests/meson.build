@@ -3,6 +3,10 @@ if not cmocka.found()
   subdir_done()
 endif
 
+# Each test links the whole core, which mold does in a tenth of the time. Where the code ends just
+# short of a page's end, mold 1.10 starts RELRO on an unmapped page, and the program cannot load.
+linker = cc.get_supported_link_arguments('-fuse-ld=mold', '-Wl,-z,norelro')
+
 # Each folder adds FOLDER/NAME, for tests/FOLDER/NAME_test.c.
 unit_tests = []
 foreach folder : ['engine', 'kernels/copy', 'kernels/image', 'kernels/math', 'kernels/nn', 'kernels/select', 'kernels/spatial',
@@ -13,9 +17,6 @@ foreach folder : ['engine', 'kernels/copy', 'kernels/image', 'kernels/math', 'ke
 endforeach
 
 support = static_library('support', 'support.c', dependencies: [core, cmocka])
-# Each test links the whole core, which mold does in a tenth of the time. Where the code ends just
-# short of a page's end, mold 1.10 starts RELRO on an unmapped page, and the program cannot load.
-linker = cc.get_supported_link_arguments('-fuse-ld=mold', '-Wl,-z,norelro')
 foreach path : unit_tests
   name = path.underscorify()
   program = executable(name, path + '_test.c', link_with: support, link_args: linker,

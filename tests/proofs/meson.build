@@ -1,4 +1,4 @@
-starved_link_args = ['-Wl,--wrap=main'] + cc.get_supported_link_arguments('-fuse-ld=mold')
+starved_link_args = ['-Wl,--wrap=main'] + linker
 executable('starved', 'starved.c', objects: sluice.extract_all_objects(recursive: false),
            dependencies: core, link_args: starved_link_args)
 executable('starved_embed', 'starved.c', '../../examples/embed.c',
