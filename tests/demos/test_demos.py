@@ -269,6 +269,13 @@ def test_cluster(model: Path) -> None:
     assert jobs == results > 0 and kills == 1
 
 
+def printed(code: str, *arguments: object) -> str:
+    """By Python code that imports the demos."""
+    variables = {**os.environ, "PYTHONPATH": f"{ROOT / 'scripts'}:{ROOT}"}
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.check_output(command, env=variables, text=True)
+
+
 def test_overload() -> None:
     demo = Demo("overload", "--seconds", 3)
     readings = demo.watch()
@@ -281,6 +288,12 @@ def test_overload() -> None:
     # A row shows the rings at one instant, at which they need not be full.
     assert re.search(r" 400% .* [#.]{6} ", output)
     assert re.search(r" (140|400)% .* #[#.]{5} ", output)
+
+
+def test_a_rings_bar_shows_how_full_it_is() -> None:
+    stats = {"stages": {"overload": [{"waiting": n, "capacity": 32} for n in (0, 16, 32, 40)]}}
+    draw = f"from demos.overload import *; print(rings(Span({{}}, {stats})))"
+    assert printed(draw) == "...... ###... ###### ######\n"
 
 
 def test_on_a_terminal_it_runs_until_ctrl_c(model: Path) -> None:
@@ -330,13 +343,11 @@ def test_a_server_that_dies(model: Path) -> None:
 
 def test_a_port_that_is_taken() -> None:
     choose = "import sys; from demos.show import *; print(free_or_any(int(sys.argv[1])))"
-    variables = {**os.environ, "PYTHONPATH": f"{ROOT / 'scripts'}:{ROOT}"}
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        command = [sys.executable, "-c", choose, str(port)]
-        assert int(subprocess.check_output(command, env=variables)) == 0
+        assert int(printed(choose, port)) == 0
         assert f"cannot listen on 127.0.0.1:{port}" in Demo("fusion", "--port", port).finish(1)
-    assert int(subprocess.check_output(command, env=variables)) == port
+    assert int(printed(choose, port)) == port
 
 
 @pytest.mark.parametrize(
