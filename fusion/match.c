@@ -90,6 +90,19 @@ sl_node *sl_match_create(sl_match *m, const sl_op *op, const sl_node *like,
     return node;
 }
 
+sl_node *sl_match_create_helper(sl_match *m, const sl_op *op, const char *suffix,
+                                sl_value *const inputs[], int count) {
+    const char *name = sl_region_format(&m->graph->region, "%s.%s", m->root->name, suffix);
+    return sl_node_create_like(m->graph, m->root, op, name, inputs, count);
+}
+
+sl_code sl_match_insert(sl_match *m, sl_node *node, sl_value **out_value) {
+    if (!node) return sl_no_memory(m->st);
+    SL_TRY(sl_graph_insert(m->graph, node, m->root, 0, m->st));
+    *out_value = node->out[0];
+    return SL_OK;
+}
+
 static bool is_unread(const sl_node *node) {
     for (int i = 0; i < node->out_count; i++)
         if (node->out[i]->readers.count || node->out[i]->exported) return false;

@@ -90,6 +90,11 @@ bool sl_match_keeps_shape(const sl_match *m, const sl_value *value);
  * NULL without memory, which sl_match_replace accepts. */
 sl_node *sl_match_create(sl_match *m, const sl_op *op, const sl_node *like,
                          sl_value *const inputs[], int count);
+/* A further node that a rewrite needs, named ROOT.SUFFIX. NULL without memory. */
+sl_node *sl_match_create_helper(sl_match *m, const sl_op *op, const char *suffix,
+                                sl_value *const inputs[], int count);
+/* Inserts that, or accepts NULL, before the root, and gives its first output. */
+sl_code sl_match_insert(sl_match *m, sl_node *node, sl_value **out_value);
 /* Inserts the node, gives the root's readers its outputs, and removes the matched nodes. If the
  * root's device could run one of those but not the new node, it leaves them and sets m->refused. */
 sl_code sl_match_replace(sl_match *m, sl_node *node);

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "fusion/rules/conv.h"
-#include "nodes/spatial/batch_norm.h"
 
 /* A convolution refuses an empty image, which a batch norm accepts. */
 static bool has_pixels(const sl_match *m) {
@@ -13,8 +12,7 @@ static bool has_pixels(const sl_match *m) {
 }
 
 static bool pattern(sl_match *m) {
-    for (int i = 1; i < SL_BATCH_NORM_OPERANDS; i++)
-        if (!sl_value_constant(m->root->in[i])) return false;
+    if (!sl_norm_is_constant(m->root)) return false;
     const sl_tensor *x = &m->first->tensor;
     return x->dtype == SL_F32 && x->rank <= 2 + SL_SLIDING_AXES &&
            sl_tensor_count(&m->second->tensor) > 0 && has_pixels(m);
@@ -22,9 +20,7 @@ static bool pattern(sl_match *m) {
 
 /* What SL_CONV_WEIGHTS or SL_CONV_BIAS holds. */
 static float number_of(const sl_match *m, int input, int64_t channel) {
-    const sl_tensor *in[SL_BATCH_NORM_OPERANDS];
-    for (int i = 0; i < SL_BATCH_NORM_OPERANDS; i++) in[i] = &m->root->in[i]->tensor;
-    const sl_batch_norm_terms t = sl_batch_norm_channel(in, m->root->attr, channel);
+    const sl_batch_norm_terms t = sl_norm_terms(m->root, channel);
     return (float)(input == SL_CONV_WEIGHTS ? t.factor : t.bias - t.mean * t.factor);
 }
 

@@ -87,23 +87,12 @@ static bool pattern(sl_match *m) {
     return notes != NULL;
 }
 
-static sl_node *create(sl_match *m, const sl_op *op, sl_value *x) {
-    const char *called = sl_region_format(&m->graph->region, "%s.%s", m->root->name, op->name);
-    return sl_node_create_like(m->graph, m->root, op, called, &x, 1);
-}
-
-static sl_code insert(sl_match *m, sl_node *node, sl_value **out_value) {
-    SL_TRY(sl_graph_insert(m->graph, node, m->root, 0, m->st));
-    *out_value = node->out[0];
-    return SL_OK;
-}
-
 static sl_code reorder(sl_match *m, const sl_op *op, int64_t channels, sl_value **value) {
-    sl_node *node = create(m, op, *value);
+    sl_node *node = sl_match_create_helper(m, op, op->name, value, 1);
     if (!node) return sl_no_memory(m->st);
     sl_node_attr(node, "block")->integer = ((const choice *)m->notes)->block;
     sl_node_attr(node, "channels")->integer = channels;
-    return insert(m, node, value);
+    return sl_match_insert(m, node, value);
 }
 
 static sl_code put_in_blocks(sl_match *m, sl_value **value) {
@@ -114,10 +103,10 @@ static sl_code put_in_blocks(sl_match *m, sl_value **value) {
 }
 
 static sl_code put_in_planes(sl_match *m, sl_value **value) {
-    sl_node *node = create(m, &sl_op_transpose, *value);
+    sl_node *node = sl_match_create_helper(m, &sl_op_transpose, "transpose", value, 1);
     if (!node || !sl_node_set_integers(m->graph, node, "perm", (int64_t[]){0, 3, 1, 2}, RANK))
         return sl_no_memory(m->st);
-    return insert(m, node, value);
+    return sl_match_insert(m, node, value);
 }
 
 static sl_code rewrite(sl_match *m) {

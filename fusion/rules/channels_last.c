@@ -65,19 +65,6 @@ static bool pattern(sl_match *m) {
            (convolves && (sl_winograd_side(m->graph, node) || leads_to_gain(node, &budget)));
 }
 
-static sl_node *create(sl_match *m, const sl_op *op, const char *suffix, sl_value *const inputs[],
-                       int count) {
-    const char *called = sl_region_format(&m->graph->region, "%s.%s", m->root->name, suffix);
-    return sl_node_create_like(m->graph, m->root, op, called, inputs, count);
-}
-
-static sl_code insert(sl_match *m, sl_node *node, sl_value **out_value) {
-    if (!node) return sl_no_memory(m->st);
-    SL_TRY(sl_graph_insert(m->graph, node, m->root, 0, m->st));
-    *out_value = node->out[0];
-    return SL_OK;
-}
-
 static sl_code transpose(sl_match *m, bool to_last, sl_value **value) {
     const int rank = (*value)->tensor.rank;
     int64_t perm[SL_MAX_RANK];
@@ -85,11 +72,12 @@ static sl_code transpose(sl_match *m, bool to_last, sl_value **value) {
         const int last = sl_axis_with_channels_last(a, rank);
         perm[to_last ? last : a] = to_last ? a : last;
     }
-    sl_node *node = create(m, &sl_op_transpose, to_last ? name : "channels_first", value, 1);
+    sl_node *node =
+        sl_match_create_helper(m, &sl_op_transpose, to_last ? name : "channels_first", value, 1);
     if (!node || !sl_node_set_integers(m->graph, node, "perm", perm, rank))
         return sl_no_memory(m->st);
     if (!to_last) node->rule = name;
-    return insert(m, node, value);
+    return sl_match_insert(m, node, value);
 }
 
 /* One that is broadcast first gets the axes that it lacks, unless it is one number. */
@@ -104,7 +92,9 @@ static sl_code put_channels_last(sl_match *m, int rank, sl_value **value) {
     if (x->rank < rank) {
         sl_value *axes = sl_graph_integers(m->graph, m->root->name, leading, rank - x->rank);
         sl_value *const operands[] = {*value, axes};
-        SL_TRY(insert(m, axes ? create(m, &sl_op_unsqueeze, "axes", operands, 2) : NULL, value));
+        SL_TRY(sl_match_insert(
+            m, axes ? sl_match_create_helper(m, &sl_op_unsqueeze, "axes", operands, 2) : NULL,
+            value));
     }
     return transpose(m, true, value);
 }

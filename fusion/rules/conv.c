@@ -20,3 +20,15 @@ sl_node *sl_create_conv(sl_match *m) {
         node->attr[i] = m->node[0]->attr[i];
     return node;
 }
+
+bool sl_norm_is_constant(const sl_node *norm) {
+    for (int i = 1; i < SL_BATCH_NORM_OPERANDS; i++)
+        if (!sl_value_constant(norm->in[i])) return false;
+    return true;
+}
+
+sl_batch_norm_terms sl_norm_terms(const sl_node *norm, int64_t channel) {
+    const sl_tensor *in[SL_BATCH_NORM_OPERANDS];
+    for (int i = 0; i < SL_BATCH_NORM_OPERANDS; i++) in[i] = &norm->in[i]->tensor;
+    return sl_batch_norm_channel(in, norm->attr, channel);
+}

@@ -4,13 +4,11 @@
 
 #include "fusion/rules/conv.h"
 #include "nodes/math/ops.h"
-#include "nodes/spatial/batch_norm.h"
 
 static bool is_norm(const sl_match *m) { return m->root->op == &sl_op_batch_normalization; }
 
 static bool pattern(sl_match *m) {
-    for (int i = 1; is_norm(m) && i < SL_BATCH_NORM_OPERANDS; i++)
-        if (!sl_value_constant(m->root->in[i])) return false;
+    if (is_norm(m) && !sl_norm_is_constant(m->root)) return false;
     return sl_value_constant(m->second) && sl_take_conv(m, m->first) &&
            !sl_conv_attr(m->node[0], SL_CONV_CHANNELS_LAST).integer &&
            !sl_conv_attr(m->node[0], SL_CONV_TAIL).count &&
@@ -22,11 +20,7 @@ static int64_t filter_count(const sl_match *m) { return m->first->tensor.shape[1
 
 static sl_batch_norm_terms terms_of(const sl_match *m, int64_t filter) {
     const sl_node *root = m->root;
-    if (is_norm(m)) {
-        const sl_tensor *in[SL_BATCH_NORM_OPERANDS];
-        for (int i = 0; i < SL_BATCH_NORM_OPERANDS; i++) in[i] = &root->in[i]->tensor;
-        return sl_batch_norm_channel(in, root->attr, filter);
-    }
+    if (is_norm(m)) return sl_norm_terms(root, filter);
     const sl_tensor *constant = &m->second->tensor;
     const double number = sl_tensor_real(constant, sl_tensor_count(constant) > 1 ? filter : 0);
     if (root->op == &sl_op_add) return (sl_batch_norm_terms){0, 1, number};

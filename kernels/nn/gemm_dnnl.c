@@ -2,7 +2,6 @@
  */
 #include <string.h>
 
-#include "engine/alloc.h"
 #include "engine/parallel.h"
 #include "kernels/nn/gemm_kernels.h"
 #include "kernels/nn/primitives.h"

@@ -95,6 +95,10 @@ static inline int64_t sl_gemm_parts(int64_t total, int64_t part) {
     return (total + part - 1) / part;
 }
 
+static inline int64_t sl_gemm_round_up(int64_t count, int64_t unit) {
+    return sl_gemm_parts(count, unit) * unit;
+}
+
 /* Where part `index` starts when `total` things are shared evenly. */
 static inline int64_t sl_gemm_part_start(int64_t total, int64_t parts, int64_t index) {
     return index * (total / parts) + SL_MIN(index, total % parts);

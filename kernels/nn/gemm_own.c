@@ -45,15 +45,13 @@ typedef struct {
     int64_t row, rows, column, column_end;
 } piece;
 
-static int64_t round_up(int64_t count, int64_t unit) { return sl_gemm_parts(count, unit) * unit; }
-
 /* Scratch holds a block of B and then one of A, whose rows are a whole number of vectors. */
 static int64_t b_floats(const sl_gemm_kernels *kernels, int64_t k) {
     return SL_MIN(k, kernels->block_depth) * kernels->panel_width;
 }
 
 static int64_t thread_floats(const sl_gemm_kernels *kernels, int64_t m, int64_t k) {
-    int64_t a_stride = round_up(SL_MIN(k, kernels->block_depth), SL_GEMM_OVERREAD);
+    int64_t a_stride = sl_gemm_round_up(SL_MIN(k, kernels->block_depth), SL_GEMM_OVERREAD);
     return b_floats(kernels, k) + SL_MIN(m, kernels->block_rows) * a_stride;
 }
 
@@ -73,7 +71,7 @@ static void place_a(const job *j, const piece *p, int64_t k, sl_gemm_block *bloc
     const sl_gemm_kernels *kernels = j->product->kernels;
     float *copy = p->scratch + b_floats(kernels, j->product->k);
     block->a = copy;
-    block->a_stride = round_up(block->depth, SL_GEMM_OVERREAD);
+    block->a_stride = sl_gemm_round_up(block->depth, SL_GEMM_OVERREAD);
     kernels->pack(copy, block->a_stride, a, block->rows, block->depth);
 }
 
@@ -81,7 +79,7 @@ static void place_loose_b(const job *j, const piece *p, int64_t k, int64_t colum
                           sl_gemm_block *block) {
     const sl_gemm_kernels *kernels = j->product->kernels;
     sl_matrix b = sl_matrix_from(p->b, k, column);
-    int64_t padded = round_up(block->width, kernels->lanes);
+    int64_t padded = sl_gemm_round_up(block->width, kernels->lanes);
     bool in_place = b.column_stride == 1 && padded == block->width &&
                     (block->rows <= FEW_ROWS || block->depth <= SHALLOW || b.row_stride == padded);
     block->b = in_place ? b.data : p->scratch;
@@ -203,7 +201,7 @@ static void divide(job *j, int64_t team) {
     j->panels = sl_gemm_parts(product->n, product->kernels->panel_width);
     j->column_parts = product->m >= team * ROWS_PER_THREAD ? 1 : SL_MIN(team, j->panels);
     int64_t blocks = sl_gemm_parts(product->m, product->kernels->block_rows);
-    j->row_parts = SL_MIN(round_up(blocks, team / j->column_parts), product->m);
+    j->row_parts = SL_MIN(sl_gemm_round_up(blocks, team / j->column_parts), product->m);
 }
 
 static void choose_blocks(job *j) {

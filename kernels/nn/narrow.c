@@ -23,15 +23,14 @@ typedef struct {
     int64_t block_rows; /* at most */
 } layout;
 
-static int64_t round_up(int64_t count, int64_t unit) { return sl_gemm_parts(count, unit) * unit; }
-
 static layout layout_of(const sl_gemm_weights *weights) {
     const sl_narrow_kernels *kernels = (const sl_narrow_kernels *)weights->backend;
     const int64_t all = sl_gemm_parts(weights->k, kernels->per_word);
     const int64_t words = sl_gemm_parts(all, sl_gemm_parts(all, SL_NARROW_WORDS));
-    const int64_t a_stride = round_up(words, SL_GEMM_OVERREAD);
-    return (layout){kernels, words * kernels->per_word, round_up(weights->n, kernels->lanes),
-                    a_stride, SL_MIN(BLOCK_WORDS / a_stride, BLOCK_ROWS)};
+    const int64_t a_stride = sl_gemm_round_up(words, SL_GEMM_OVERREAD);
+    return (layout){kernels, words * kernels->per_word,
+                    sl_gemm_round_up(weights->n, kernels->lanes), a_stride,
+                    SL_MIN(BLOCK_WORDS / a_stride, BLOCK_ROWS)};
 }
 
 static int64_t panel_rows(const layout *l) {
@@ -66,7 +65,8 @@ sl_code sl_narrow_pack(sl_gemm_weights *weights, sl_matrix from, sl_status *st) 
 
 /* A thread's scratch holds the rows' scales and then their words. */
 static size_t scales_bytes(const layout *l, int64_t m) {
-    return (size_t)round_up(SL_MIN(m, l->block_rows) * (int64_t)sizeof(sl_row_scale), SL_ALIGNMENT);
+    return (size_t)sl_gemm_round_up(SL_MIN(m, l->block_rows) * (int64_t)sizeof(sl_row_scale),
+                                    SL_ALIGNMENT);
 }
 
 static size_t thread_bytes(const layout *l, int64_t m) {
@@ -146,7 +146,7 @@ sl_code sl_narrow_apply(const sl_gemm_weights *weights, const sl_gemm_rows *rows
     const int64_t team = rows->threads, blocks = sl_gemm_parts(rows->m, j.l.block_rows);
     j.panels = sl_gemm_parts(weights->n, kernels->panel_width);
     j.column_parts = rows->m >= team * ROWS_PER_THREAD ? 1 : SL_MIN(team, j.panels);
-    j.row_parts = SL_MIN(round_up(blocks, team / j.column_parts), rows->m);
+    j.row_parts = SL_MIN(sl_gemm_round_up(blocks, team / j.column_parts), rows->m);
     const sl_gemm_product in_words = {.kernels = weights->kernels,
                                       .m = rows->m,
                                       .k = weights->k / kernels->per_word,

@@ -1,5 +1,5 @@
-/* oneDNN's convolutions. The layouts are named, not left to it: weights are packed before the size
- * of an image is known, and neighbouring layers must agree. */
+/* oneDNN's convolutions. The layouts are named, not left to it: one copy of the weights serves
+ * however the filters are cut into parts, and neighbouring layers must agree. */
 #include "kernels/nn/onednn_parts.h"
 
 int sl_dnnl_block(void) {

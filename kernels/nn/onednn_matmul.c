@@ -1,5 +1,4 @@
 /* oneDNN's matrix products. */
-#include "engine/alloc.h"
 #include "kernels/nn/onednn_parts.h"
 
 enum { USUAL_ROWS = 128 };

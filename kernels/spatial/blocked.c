@@ -61,8 +61,7 @@ static job plan(const sl_blocked_weights *w, const sl_conv *c) {
                     ? all
                     : SL_MAX(units - units % FEWEST_BLOCKS, FEWEST_BLOCKS);
     const int64_t shares = sl_gemm_threads_each(c->images, c->threads);
-    j.parts = sl_gemm_parts(sl_gemm_parts(all, units), shares) * shares;
-    if (shares > 1) units = sl_gemm_parts(all, j.parts);
+    if (shares > 1) units = sl_gemm_parts(all, sl_gemm_round_up(sl_gemm_parts(all, units), shares));
     j.part_filters = units * unit;
     j.parts = sl_gemm_parts(all, units);
     return j;

@@ -4,10 +4,6 @@
 
 #include "kernels/spatial/blocked_parts.h"
 
-static int64_t whole_blocks(int64_t count, int block) {
-    return sl_gemm_parts(count, block) * block;
-}
-
 static bool has_lone_channels(sl_conv_shape s) { return s.groups > 1 && sl_conv_is_depthwise(s); }
 
 /* How many groups become one. A block is a power of two. */
@@ -21,11 +17,13 @@ static int64_t merged(sl_conv_shape s, int block) {
 bool sl_blocked_fits(sl_conv_shape s, int block) { return s.groups % merged(s, block) == 0; }
 
 sl_conv_shape sl_blocked_shape(sl_conv_shape s, int block) {
-    if (has_lone_channels(s)) return (sl_conv_shape){whole_blocks(s.groups, block), 1, 1, s.taps};
+    if (has_lone_channels(s))
+        return (sl_conv_shape){sl_gemm_round_up(s.groups, block), 1, 1, s.taps};
     const int64_t count = merged(s, block);
-    return (sl_conv_shape){
-        s.groups / count, whole_blocks(count * s.filters, block),
-        sl_blocked_reads_planes(s) ? s.channels : whole_blocks(count * s.channels, block), s.taps};
+    return (sl_conv_shape){s.groups / count, sl_gemm_round_up(count * s.filters, block),
+                           sl_blocked_reads_planes(s) ? s.channels
+                                                      : sl_gemm_round_up(count * s.channels, block),
+                           s.taps};
 }
 
 /* Scales the filters into [all filters / lanes, channels / run, taps, run, lanes]. */

@@ -239,9 +239,7 @@ static void sum_outputs(const job *j, const tile *t, const strip *s, sl_interval
 /* Those that see no padding along the last axis go together, and the others one by one. */
 static void sum_strip(const job *j, const tile *t, const strip *s) {
     const sl_sliding_axis *axis = &j->conv->axes[LAST];
-    const sl_interval whole =
-        sl_steps_inside(sl_tap_at(axis, s->out[LAST], 0), axis->stride, s->count,
-                        axis->in - (axis->taps - 1) * axis->dilation);
+    const sl_interval whole = sl_outputs_inside(axis, s->out[LAST], s->count);
     for (sl_interval outs = {0}; outs.first < s->count; outs.first = outs.end) {
         outs.end = outs.first == whole.first && length(whole) ? whole.end : outs.first + 1;
         sum_outputs(j, t, s, outs, sl_taps_inside(axis, s->out[LAST] + outs.first));

@@ -121,8 +121,7 @@ static sl_interval folded_together(const sl_pool *p) {
     const sl_sliding_axis *axis = &p->axes[LAST];
     if (p->channels == 1 || axis->stride > (p->channels <= FEW_CHANNELS ? 2 : 1))
         return (sl_interval){0, 0};
-    return sl_steps_inside(-axis->before, axis->stride, axis->out,
-                           axis->in - (axis->taps - 1) * axis->dilation);
+    return sl_outputs_inside(axis, 0, axis->out);
 }
 
 static void fold_outputs(const sl_pool *p, const line *l, const float *x, int64_t count,

@@ -35,3 +35,10 @@ static inline sl_interval sl_steps_inside(int64_t start, int64_t step, int64_t c
 static inline sl_interval sl_taps_inside(const sl_sliding_axis *axis, int64_t out) {
     return sl_steps_inside(sl_tap_at(axis, out, 0), axis->dilation, axis->taps, axis->in);
 }
+
+/* Of `count` outputs from `first` on, and counting from there, those that read no padding. */
+static inline sl_interval sl_outputs_inside(const sl_sliding_axis *axis, int64_t first,
+                                            int64_t count) {
+    return sl_steps_inside(sl_tap_at(axis, first, 0), axis->stride, count,
+                           axis->in - (axis->taps - 1) * axis->dilation);
+}

@@ -61,14 +61,15 @@ static void run_tail(const void *context, float *results, int64_t first, int64_t
 static void describe_ending(const sl_call *call, sl_conv *conv) {
     static const float from_zero[] = {0, INFINITY};
     const sl_attr tail = sl_conv_attr(call->node, SL_CONV_TAIL);
-    const sl_step *step = (const sl_step *)tail.integers;
-    const bool lone = tail.count == sizeof(sl_instruction) / sizeof(int64_t);
+    int length;
+    const sl_instruction *program = sl_chain_program(&tail, &length);
+    const sl_step *lone = length == 1 ? &program->step : NULL;
     conv->activation = (sl_activation)call->attr[SL_CONV_ACTIVATION].integer;
-    if (lone && step->kind == SL_STEP_UNARY && step->function == SL_UNARY_RELU) {
+    if (lone && lone->kind == SL_STEP_UNARY && lone->function == SL_UNARY_RELU) {
         conv->bounds = from_zero;
-    } else if (lone && step->kind == SL_STEP_CLIP && step->numbers[0] <= step->numbers[1]) {
-        conv->bounds = step->numbers;
-    } else if (tail.count) {
+    } else if (lone && lone->kind == SL_STEP_CLIP && lone->numbers[0] <= lone->numbers[1]) {
+        conv->bounds = lone->numbers;
+    } else if (length) {
         conv->tail = run_tail;
         conv->tail_context = call;
     }
